@@ -1,0 +1,26 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+PYTEST := $(BIN)/python -m pytest -q -n auto --dist loadfile
+
+.PHONY: demo test test-all lint
+
+demo: $(VENV)/demo.installed
+	$(BIN)/python examples/demo.py $(if $(PHOTOS),"$(PHOTOS)")
+
+test: $(VENV)/dev.installed
+	$(PYTEST)
+
+test-all: $(VENV)/dev.installed
+	$(PYTEST) -m "exhaustive or not exhaustive"
+
+lint: $(VENV)/dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(VENV)/%.installed: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@

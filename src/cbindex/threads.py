@@ -1,0 +1,72 @@
+"""One pool of threads for all work that releases the GIL."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from typing import TypeVar
+
+from cbindex.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def core_count() -> int:
+    """The cores that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def thread_count(threads: int | None) -> int:
+    """Check a `threads=` argument; None means every core."""
+    if threads is None:
+        return core_count()
+    if not hasattr(threads, "__index__") or threads < 1:
+        raise InputError(f"threads must be a positive integer, or None for all cores, not {threads!r}")
+    return int(threads)
+
+
+def slices(count: int, size: int) -> Iterator[slice]:
+    """Cut range(count) into runs of `size`."""
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def in_parallel(work: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None) -> list[Result]:
+    """Map `work` over `items`, in order. The calling thread takes a share, so calls may nest.
+
+    After an error or Ctrl-C no further item is started, and no thread is still at work on return.
+    """
+    pending = list(enumerate(items))[::-1]
+    results: dict[int, Result] = {}
+    taking = threading.Lock()
+
+    def drain() -> None:
+        try:
+            while True:
+                with taking:
+                    if not pending:
+                        return
+                    place, item = pending.pop()
+                results[place] = work(item)
+        finally:
+            with taking:
+                pending.clear()
+
+    helpers = [_pool().submit(drain) for _ in range(min(thread_count(threads), len(pending)) - 1)]
+    try:
+        drain()
+    finally:
+        started = [helper for helper in helpers if not helper.cancel()]
+        wait(started)
+    for helper in started:
+        helper.result()
+    return [results[place] for place in range(len(results))]
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(64, core_count()), thread_name_prefix="cbindex")
+
+
+os.register_at_fork(after_in_child=_pool.cache_clear)
