@@ -1,0 +1,1 @@
+"""Decoding of photos and videos, as a viewer shows them."""
