@@ -1,0 +1,1 @@
+"""Signatures: what a picture is reduced to before it is indexed."""

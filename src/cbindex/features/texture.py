@@ -1,0 +1,112 @@
+"""Texture and layout signatures. Each takes a (height, width, 3) RGB uint8 array and gives a float32 vector."""
+
+from functools import cache
+
+import cv2
+import numpy as np
+from scipy import fft
+
+from cbindex.arrays import Array
+from cbindex.errors import InputError
+from cbindex.features.pixels import checked, grey, resized
+
+_SIDE = 128
+_MARGIN = 16  # reflected pixels on each side, so that filters do not wrap round
+_PADDED = _SIDE + 2 * _MARGIN
+_INSIDE = np.s_[..., _MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
+
+
+def gabor_texture(image: Array, *, scales: int = 4, orientations: int = 6) -> Array:
+    """Mean and deviation of each Gabor filter's response (Manjunath & Ma 1996).
+
+    The vector is (2, scales, orientations) flattened, fine scales first. It changes when the picture is turned.
+    """
+    if scales < 2 or orientations < 3:
+        raise InputError("a Gabor bank needs at least 2 scales and 3 orientations")
+    responses = _magnitudes(_padded_grey(image) / 255, _gabor_bank(scales, orientations))
+    return np.concatenate([responses.mean(axis=(1, 2)), responses.std(axis=(1, 2))])
+
+
+def gist(image: Array) -> Array:
+    """The spatial envelope (Oliva & Torralba 2001): (4 scales, 8 orientations, 4, 4 cells) flattened to (512,)."""
+    across, down = _frequencies()
+    low_pass = np.exp2(-(across**2 + down**2) * _PADDED**2 / 16)
+
+    def smoothed(pixels: Array) -> Array:
+        return np.asarray(fft.ifft2(fft.fft2(pixels) * low_pass).real)
+
+    brightness = np.log1p(_padded_grey(image))
+    detail = brightness - smoothed(brightness)
+    detail /= 0.2 + np.sqrt(np.abs(smoothed(detail**2)))
+    cells = _magnitudes(detail, _gist_bank()).reshape(-1, 4, _SIDE // 4, 4, _SIDE // 4)
+    return np.asarray(cells.mean(axis=2).mean(axis=-1).ravel())
+
+
+def log_polar_invariant(image: Array) -> Array:
+    """A Fourier-Mellin signature (Casasent & Psaltis 1976) that changes little with shift, turn or zoom: (127,).
+
+    It has unit length, or is zero for a plain picture.
+    """
+    height, width = checked(image).shape[:2]
+    height, width = (max(1, round(side * _SIDE / max(height, width))) for side in (height, width))
+    pixels = grey(resized(image, width, height)).astype(np.float64)
+    square = np.zeros((_SIDE, _SIDE), np.float32)
+    top, left = (_SIDE - height) // 2, (_SIDE - width) // 2
+    square[top : top + height, left : left + width] = pixels - pixels.mean()
+
+    window, columns, rows = _log_polar_grid()
+    spectrum = np.log1p(np.abs(fft.fftshift(fft.fft2(square * window))))
+    polar = cv2.remap(spectrum, columns, rows, cv2.INTER_LINEAR)  # a turn or a zoom now only shifts it
+    signature = np.abs(fft.fft2(polar))[:8, np.r_[:8, -8:0]].ravel()[1:]
+    return np.asarray(signature / max(float(np.linalg.norm(signature)), 1e-12), dtype=np.float32)
+
+
+def _padded_grey(image: Array) -> Array:
+    return np.pad(grey(resized(image, _SIDE, _SIDE)), _MARGIN, mode="symmetric")
+
+
+def _magnitudes(padded: Array, bank: Array) -> Array:
+    """|response| of a padded picture to each filter of a bank of transfer functions: (filters, side, side)."""
+    return np.asarray(np.abs(fft.ifft2(fft.fft2(padded) * bank, overwrite_x=True)[_INSIDE]))
+
+
+def _frequencies() -> tuple[Array, Array]:
+    """Horizontal and vertical frequencies of a padded picture's DFT, in cycles per pixel."""
+    steps = fft.fftfreq(_PADDED).astype(np.float32)
+    return steps[None, :], steps[:, None]
+
+
+@cache
+def _gabor_bank(scales: int, orientations: int, lowest: float = 0.05, highest: float = 0.4) -> Array:
+    """Filters whose half-peak contours just touch."""
+    ratio, t = (highest / lowest) ** (1 / (scales - 1)), 2 * np.log(2)
+    along = (ratio - 1) * highest / ((ratio + 1) * np.sqrt(t))
+    aside = np.tan(np.pi / (2 * orientations)) * (highest - t * along**2 / highest)
+    aside /= np.sqrt(t - (t * along / highest) ** 2)
+
+    across, down = _frequencies()
+    gain = ratio ** np.arange(scales).reshape(-1, 1, 1, 1)
+    turned = gain * (across + 1j * down) * np.exp(-1j * np.pi * np.arange(orientations) / orientations)[:, None, None]
+    bank = gain * np.exp(-(((turned.real - highest) / along) ** 2 + (turned.imag / aside) ** 2) / 2)
+    bank[..., 0, 0] = 0
+    return np.asarray(bank.reshape(-1, _PADDED, _PADDED), dtype=np.float32)
+
+
+@cache
+def _gist_bank() -> Array:
+    across, down = _frequencies()
+    frequency = across + 1j * down
+    peaks = 0.3 / 1.85 ** np.arange(4).reshape(-1, 1, 1, 1)
+    angles = np.angle(frequency * np.exp(1j * np.pi * np.arange(8) / 8)[:, None, None])
+    bank = np.exp(-3.5 * (np.abs(frequency) / peaks - 1) ** 2 - 2 * np.pi * angles**2)
+    return np.asarray(bank.reshape(-1, _PADDED, _PADDED), dtype=np.float32)
+
+
+@cache
+def _log_polar_grid() -> tuple[Array, Array, Array]:
+    """A round Hann window, and the columns and rows of 64 radii by 64 angles in a centred spectrum."""
+    middle = _SIDE // 2
+    offsets = np.arange(_SIDE) - middle + 0.5
+    window = np.cos(np.pi / 2 * np.minimum(np.hypot(offsets[:, None], offsets) / middle, 1)) ** 2
+    points = np.geomspace(2, middle - 1, 64)[:, None] * np.exp(1j * np.pi * np.arange(64) / 64) + middle * (1 + 1j)
+    return window.astype(np.float32), points.real.astype(np.float32), points.imag.astype(np.float32)
