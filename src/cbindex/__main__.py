@@ -1,0 +1,5 @@
+"""`python -m cbindex`."""
+
+from cbindex.cli import main
+
+raise SystemExit(main())
