@@ -49,7 +49,7 @@ class Signature:
 _registry: dict[str, tuple[Extractor, str]] = {
     "hsv162": (colour.hsv_histogram, "intersection"),
     "hsv24": (colour.hsv_marginals, "l2"),
-    "hsv": (partial(colour.hsv_histogram, hues=16, saturations=6, values=4), "hellinger"),
+    "hsv": (partial(colour.hsv_histogram, hues=20, saturations=10, values=5), "hellinger"),
     "cumulative": (colour.cumulative_histogram, "l1"),
     "local-cumulative": (colour.local_cumulative_histogram, "l1"),
     "moments": (colour.colour_moments, "l1"),

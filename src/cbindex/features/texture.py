@@ -17,14 +17,15 @@ _INSIDE = np.s_[..., _MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
 
 
 def gabor_texture(image: Array, *, scales: int = 4, orientations: int = 6) -> Array:
-    """Mean and deviation of each Gabor filter's response (Manjunath & Ma 1996).
+    """Logarithms of the mean and deviation of each Gabor filter's response (Manjunath & Ma 1996).
 
     The vector is (2, scales, orientations) flattened, fine scales first. It changes when the picture is turned.
+    The paper evens out the components by their spread over a collection; logarithms do so from one picture.
     """
     if scales < 2 or orientations < 3:
         raise InputError("a Gabor bank needs at least 2 scales and 3 orientations")
     responses = _magnitudes(_padded_grey(image) / 255, _gabor_bank(scales, orientations))
-    return np.concatenate([responses.mean(axis=(1, 2)), responses.std(axis=(1, 2))])
+    return np.asarray(np.log(np.concatenate([responses.mean(axis=(1, 2)), responses.std(axis=(1, 2))]) + 1e-3))
 
 
 def gist(image: Array) -> Array:
