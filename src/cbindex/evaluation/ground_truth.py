@@ -1,0 +1,106 @@
+"""Which files are relevant to which. Files are named by their resolved paths, as text."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cbindex.errors import InputError
+from cbindex.evaluation.tables import column_name, read_rows
+
+_COLUMNS = {
+    "path": ("path", "file", "filename", "file_name", "image", "photo"),
+    "group": ("group", "label", "class", "category"),
+    "query": ("query",),
+    "relevant": ("relevant", "match", "reference"),
+    "copies": ("copies", "copy_group"),
+}
+
+
+@dataclass(frozen=True)
+class GroundTruth:
+    relevant: dict[str, frozenset[str]]  # by query; a group's set includes the query
+    copies: dict[str, str] = field(default_factory=dict)  # near-duplicates share a label, for NMAP
+
+
+def from_folders(files: Iterable[str | Path]) -> GroundTruth:
+    """Files are relevant to each other if they lie in the same folder."""
+    return _from_groups((_resolved(file), str(Path(file).absolute().parent)) for file in files)
+
+
+def from_groups_of(files: Iterable[str | Path], size: int = 4) -> GroundTruth:
+    """Groups by the last number in each file's name, as in UKBench: 0 to 3, 4 to 7 and so on."""
+    groups = []
+    for file in map(Path, files):
+        if not (numbers := re.findall(r"\d+", file.stem)):
+            raise InputError(f"groups of {size} need a number in each file's name, and {file} has none")
+        groups.append((_resolved(file), str(int(numbers[-1]) // size)))
+    return _from_groups(groups)
+
+
+def from_csv(path: str | Path) -> GroundTruth:
+    """A table with columns `path` and `group`, or `query` and `relevant`; paths are relative to its folder.
+
+    An optional column `copies` gives near-duplicates among the paths, or the relevant files, a common label.
+    """
+    path = Path(path)
+    rows = read_rows(path)
+    places = _header(path, rows)
+    by_group = "group" in places
+    file_column, key_column = ("path", "group") if by_group else ("relevant", "query")
+    pairs, copies = [], {}
+    for line, cells in rows:
+        record = {name: cells[place] for name, place in places.items() if place < len(cells)}
+        if not record.get(file_column) or not record.get(key_column):
+            if by_group and record.get("path") and (path.parent / record["path"]).exists():
+                continue  # a distractor, in no group
+            raise InputError(f"{path}, line {line}: expected both {key_column} and {file_column}, not {cells}")
+        file, key = _listed_file(path, line, record[file_column]), record[key_column]
+        pairs.append((file, key.casefold() if by_group else _listed_file(path, line, key)))
+        if record.get("copies"):
+            copies[file] = record["copies"].casefold()
+    return GroundTruth(_from_groups(pairs).relevant if by_group else _members(pairs), copies)
+
+
+def _header(path: Path, rows: Iterator[tuple[int, list[str]]]) -> dict[str, int]:
+    """The place of each known column. Rows above the header are passed over."""
+    for _, cells in rows:
+        names = list(map(column_name, cells))
+        places = {
+            column: names.index(name) for column, known in _COLUMNS.items() for name in known[::-1] if name in names
+        }
+        if {"query", "relevant"} <= places.keys():
+            places.pop("group", None)
+            return places
+        if {"path", "group"} <= places.keys():
+            return places
+    raise InputError(f"{path} needs a header with the columns path and group, or query and relevant")
+
+
+def _listed_file(table: Path, line: int, name: str) -> str:
+    """A listed file need not exist, as a library answers with its originals offline."""
+    if "\0" in name:
+        raise InputError(f"{table}, line {line}: {name!r} is no file name")
+    file = table.parent / name
+    return _resolved(file if os.path.lexists(file) else table.parent / name.replace("\\", "/"))
+
+
+def _from_groups(pairs: Iterable[tuple[str, str]]) -> GroundTruth:
+    relevant: dict[str, frozenset[str]] = {}
+    for members in _members(pairs).values():
+        for file in sorted(members):
+            relevant[file] = relevant[file] | members if file in relevant else members
+    return GroundTruth(relevant)
+
+
+def _members(pairs: Iterable[tuple[str, str]]) -> dict[str, frozenset[str]]:
+    members = defaultdict(set)
+    for file, key in pairs:
+        members[key].add(file)
+    return {key: frozenset(files) for key, files in members.items()}
+
+
+def _resolved(file: str | Path) -> str:
+    return str(Path(file).resolve())
