@@ -46,7 +46,7 @@ def read_image(source: ImageSource, max_side: int | None = None, region: Box | N
     `region` keeps a box of the displayed picture, in its pixels. What is kept is shrunk to fit `max_side`.
     An animation or a file of several pages gives its first picture.
     """
-    with _explained(), _opened(source) as image:
+    with _explained(source), _opened(source) as image:
         if image.width * image.height > MAX_PIXELS:
             raise MediaError(f"{image.width} x {image.height} pixels is over the limit of {MAX_PIXELS:,}")
         size = image.size
@@ -58,11 +58,20 @@ def read_image(source: ImageSource, max_side: int | None = None, region: Box | N
         profile = upright.info.get("icc_profile")
         shown = _opaque(_eight_bit(upright))
         if region is not None:
-            shown = shown.crop(_checked(region, size))
+            shown = shown.crop(checked_region(region, size))
             size = shown.size
         if max_side:
             shown = shown.resize(_fitted(size, max_side), Image.Resampling.BICUBIC, reducing_gap=2.0)
         return Picture(np.asarray(_in_srgb(shown, profile)), size)
+
+
+def is_image(source: ImageSource) -> bool:
+    """Whether its header is that of a picture, which may still prove damaged or too large."""
+    try:
+        with _explained(source), _opened(source):
+            return True
+    except CbindexError as error:
+        return not isinstance(error, NotAnImageError)
 
 
 def thumbnail(pixels: Array) -> bytes:
@@ -75,15 +84,16 @@ def thumbnail(pixels: Array) -> bytes:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _explained(source: ImageSource) -> Iterator[None]:
+    name = f"{os.fspath(source)}: " if isinstance(source, str | os.PathLike) else ""
     try:
         yield
-    except CbindexError:
-        raise
     except UnidentifiedImageError:
-        raise NotAnImageError("not a picture in a known format") from None
+        raise NotAnImageError(f"{name}not a picture in a known format") from None
     except Exception as error:  # decoders raise many types on damaged bytes
-        raise MediaError(getattr(error, "strerror", None) or f"cannot be decoded: {error}") from error
+        if isinstance(error, CbindexError) and not isinstance(error, MediaError):
+            raise
+        raise MediaError(f"{name}{getattr(error, 'strerror', None) or error}") from error
 
 
 @contextmanager
@@ -169,7 +179,8 @@ def _fitted(size: tuple[int, int], max_side: int) -> tuple[int, int]:
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
-def _checked(region: Box, size: tuple[int, int]) -> Box:
+def checked_region(region: Box, size: tuple[int, int]) -> Box:
+    """The box in whole pixels, clipped to a picture of this (width, height)."""
     if len(region) != 4 or not np.isfinite(region).all():
         raise InputError(f"a region is four numbers (left, top, right, bottom), not {region!r}")
     left, top, right, bottom = np.clip(np.round(region), 0, size * 2).tolist()

@@ -1,0 +1,49 @@
+"""Pictures for tests: made-up scenes with plenty of corners, and edits of them."""
+
+import io
+
+import cv2
+import numpy as np
+from PIL import Image, ImageDraw, ImageOps
+
+
+def scene(seed, size=(200, 150), tint=None):
+    """Overlapping polygons, as an RGB array. `tint` draws all their colours towards one."""
+    random = np.random.default_rng(seed)
+    pixels = np.full((size[1], size[0], 3), random.integers(256, size=3), np.uint8)
+    for _ in range(size[0] * size[1] // 120):
+        corners = random.uniform(0, size) + random.normal(0, random.uniform(4, 14), (4, 2))
+        cv2.fillPoly(pixels, [corners.astype(np.int32)], random.integers(256, size=3).tolist(), cv2.LINE_AA)
+    return pixels if tint is None else ((pixels + np.array(tint)) // 2).astype(np.uint8)
+
+
+def save_scenes(folder, seeds, **options):
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [folder / f"{seed:03}.png" for seed in seeds]
+    for seed, path in zip(seeds, paths, strict=True):
+        Image.fromarray(scene(seed, **options)).save(path)
+    return paths
+
+
+def encoded(image, format, **options):
+    image.save(buffer := io.BytesIO(), format, **options)
+    return buffer.getvalue()
+
+
+def captioned(image):
+    image = image.copy()
+    draw = ImageDraw.Draw(image)
+    draw.rectangle((0, image.height * 0.86, image.width, image.height), "black")
+    draw.text((4, image.height * 0.86), "Archive copy, 1987", "white", font_size=image.height * 0.11)
+    return image
+
+
+EDITS = {
+    "cropped": lambda image: image.crop((image.width * 0.3, image.height * 0.2, image.width, image.height * 0.9)),
+    "turned": lambda image: image.rotate(35, Image.Resampling.BICUBIC, expand=True),
+    "mirrored": ImageOps.mirror,
+    "recoloured": lambda image: Image.merge("RGB", image.point(lambda value: value * 0.7 + 40).split()[::-1]),
+    "grey": ImageOps.grayscale,
+    "captioned": captioned,
+    "shrunk": lambda image: Image.open(io.BytesIO(encoded(ImageOps.scale(image, 0.6), "JPEG", quality=40))),
+}
