@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -58,9 +59,9 @@ def from_csv(path: str | Path) -> GroundTruth:
                 continue  # a distractor, in no group
             raise InputError(f"{path}, line {line}: expected both {key_column} and {file_column}, not {cells}")
         file, key = _listed_file(path, line, record[file_column]), record[key_column]
-        pairs.append((file, key.casefold() if by_group else _listed_file(path, line, key)))
+        pairs.append((file, _label(key) if by_group else _listed_file(path, line, key)))
         if record.get("copies"):
-            copies[file] = record["copies"].casefold()
+            copies[file] = _label(record["copies"])
     return GroundTruth(_from_groups(pairs).relevant if by_group else _members(pairs), copies)
 
 
@@ -77,6 +78,11 @@ def _header(path: Path, rows: Iterator[tuple[int, list[str]]]) -> dict[str, int]
         if {"path", "group"} <= places.keys():
             return places
     raise InputError(f"{path} needs a header with the columns path and group, or query and relevant")
+
+
+def _label(text: str) -> str:
+    """One spelling for labels that a person would take for the same."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
 
 
 def _listed_file(table: Path, line: int, name: str) -> str:

@@ -21,7 +21,7 @@ def read_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
             reader = _reader(chain(sample, file), max(_SEPARATORS, key=lambda each: _fit(sample, each)))
             for row in reader:
                 cells = list(map(str.strip, row))
-                if any(cells):
+                if any(cells) and not cells[0].startswith("```"):
                     yield reader.line_num, cells
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text: save it as CSV UTF-8") from error

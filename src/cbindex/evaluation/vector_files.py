@@ -1,0 +1,204 @@
+"""Reading vectors from the files that the field keeps them in, a chunk at a time."""
+
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from cbindex.arrays import Array, Sparse
+from cbindex.errors import InputError
+from cbindex.evaluation.vector_text import TextLayout, read_text
+from cbindex.extras import require
+from cbindex.threads import slices
+
+_ROW_NAMES = ("data", "train", "vectors", "embeddings", "base", "x")
+_QUERY_NAMES = ("queries", "test", "query")
+_ANN_BENCHMARKS_METRICS = {"euclidean": "l2", "angular": "cosine", "dot": "dot", "ip": "dot", "hamming": "hamming"}
+
+
+@dataclass(frozen=True)
+class Vectors:
+    rows: Array | Sparse  # (n, dim), in the file's dtype; bits are packed under `hamming`
+    ids: list[int] | list[str] | None = None
+    metadata: list[dict[str, Any]] | None = None
+
+
+@dataclass(frozen=True)
+class _Contents:
+    """What a binary file holds. Tables are anything with a shape that can be sliced in order."""
+
+    rows: Any
+    queries: Any = None
+    columns: Mapping[str, Array] | None = None  # one value a row: "ids", and metadata
+    metric: str | None = None
+
+
+class VectorFile:
+    """A file of vectors, told by its suffix: see `SUFFIXES`. `layout` says what the columns of a text file are."""
+
+    def __init__(self, path: str | Path, layout: TextLayout | None = None) -> None:
+        self.path, self._layout = Path(path), layout or TextLayout()
+        if not is_vector_file(self.path):
+            raise InputError(f"{path} is not a vector file: its name should end in {', '.join(SUFFIXES)}")
+        if not self.path.is_file():
+            raise InputError(f"there is no file {path}")
+        self._opener = _OPENERS.get(self.path.suffix.lower())
+        self.metric: str | None = None  # if the file names one
+        self.has_queries = False  # apart from its rows
+        if self._opener:
+            with self._contents() as contents:
+                self.metric, self.has_queries = contents.metric, contents.queries is not None
+
+    def chunks(self, *, queries: bool = False, values: int = 1 << 25) -> Iterator[Vectors]:
+        """The rows, in runs of about so many `values`. `queries` prefers the file's queries, if it has any."""
+        if not self._opener:
+            yield from (Vectors(*chunk) for chunk in read_text(self.path, self._layout, values))
+            return
+        with self._contents() as contents:
+            asked = queries and self.has_queries
+            table, columns = (contents.queries, {}) if asked else (contents.rows, dict(contents.columns or {}))
+            if len(table.shape) != 2 or table.dtype.kind not in "biuf" or 0 in table.shape:
+                raise ValueError(f"expected rows of numbers, not an array of shape {table.shape} and {table.dtype}")
+            ids = columns.pop("ids", None)
+            width = table.nnz // table.shape[0] + 1 if hasattr(table, "nnz") else table.shape[1]
+            for run in slices(table.shape[0], max(1, values // width)):
+                fields = zip(*(column[run].tolist() for column in columns.values()), strict=True)
+                yield Vectors(
+                    np.packbits(table[run] != 0, axis=1) if self.metric == "hamming" else table[run],
+                    None if ids is None else ids[run].tolist(),
+                    [dict(zip(columns, each, strict=True)) for each in fields] or None,
+                )
+
+    def read(self, *, queries: bool = False) -> Vectors:
+        """Everything at once."""
+        (everything,) = self.chunks(queries=queries, values=1 << 62)
+        return everything
+
+    @contextmanager
+    def _contents(self) -> Iterator[_Contents]:
+        assert self._opener
+        try:
+            with contextmanager(self._opener)(self.path) as contents:
+                yield contents
+        except (ValueError, EOFError, OSError, zipfile.BadZipFile, zlib.error) as error:
+            raise InputError(f"cannot read {self.path}: {error}") from error
+
+
+def is_vector_file(path: str | Path) -> bool:
+    return Path(path).suffix.lower() in SUFFIXES and not Path(path).is_dir()
+
+
+def _npy(path: Path) -> Iterator[_Contents]:
+    yield _Contents(np.atleast_2d(np.asarray(np.lib.format.open_memmap(path, mode="r"))))
+
+
+def _npz(path: Path) -> Iterator[_Contents]:
+    with zipfile.ZipFile(path) as archive:
+        members = [name for name in archive.namelist() if name.endswith(".npy")]
+        if {"format.npy", "data.npy", "shape.npy"} <= set(members):
+            from scipy import sparse
+
+            yield _Contents(sparse.csr_array(sparse.load_npz(path)))
+        else:
+            yield _by_name({name.removesuffix(".npy"): _zipped(archive.open(name)) for name in members})
+
+
+def _hdf5(path: Path) -> Iterator[_Contents]:
+    h5py = require("h5py", "hdf5")
+    with h5py.File(path, "r") as file:
+        # Links and external storage would let a file name other files on this machine.
+        own = {name: file[name] for name in file if isinstance(file.get(name, getlink=True), h5py.HardLink)}
+        arrays = {
+            name: each.asstr()[:].astype(str) if h5py.check_string_dtype(each.dtype) and each.ndim == 1 else each
+            for name, each in own.items()
+            if isinstance(each, h5py.Dataset) and not each.external and not each.is_virtual
+        }
+        distance = np.asarray(file.attrs.get("distance", "")).astype(str).item()
+        if distance and distance not in _ANN_BENCHMARKS_METRICS:
+            raise ValueError(f"its distance is {distance}, and only {', '.join(_ANN_BENCHMARKS_METRICS)} are read")
+        yield _by_name(arrays, _ANN_BENCHMARKS_METRICS.get(distance))
+
+
+def _vecs(dtype: str, path: Path) -> Iterator[_Contents]:
+    """Each row is its int32 length, then its values."""
+    dim, size = int.from_bytes(np.fromfile(path, np.uint8, 4), "little"), path.stat().st_size
+    if not dim or size % (4 + dim * np.dtype(dtype).itemsize):
+        raise ValueError(f"{size} bytes are not whole rows of {dim} values: the file is cut short or of another format")
+    records = np.asarray(np.memmap(path, [("dim", "<i4"), ("values", dtype, (dim,))], "r"))
+    if (odd := np.flatnonzero(records["dim"] != dim)).size:
+        raise ValueError(f"row {odd[0]} has {records['dim'][odd[0]]} values and row 0 has {dim}")
+    yield _Contents(records["values"])
+
+
+def _bin(dtype: str, path: Path) -> Iterator[_Contents]:
+    """The uint32 counts of rows and columns, then the matrix."""
+    count, dim = [*np.fromfile(path, "<u4", 2).tolist(), 0, 0][:2]
+    expected, size = 8 + count * dim * np.dtype(dtype).itemsize, path.stat().st_size
+    if size != expected:
+        raise ValueError(f"its header says {count} rows of {dim} values, or {expected} bytes, but it has {size}")
+    yield _Contents(np.asarray(np.memmap(path, dtype, "r", offset=8, shape=(count, dim))))
+
+
+def _by_name(arrays: Mapping[str, Any], metric: str | None = None) -> _Contents:
+    """Tell rows, queries, ids and metadata among named arrays."""
+    tables = {name.lower(): each for name, each in arrays.items() if len(each.shape) == 2}
+    queries = next((tables.pop(name) for name in _QUERY_NAMES if name in tables), None)
+    known = [tables[name] for name in _ROW_NAMES if name in tables]
+    if not known and len(tables) > 1:
+        raise ValueError(f"any of {', '.join(tables)} could be the vectors: name the right one 'data'")
+    rows = next(iter(known or tables.values()), queries)
+    if rows is None:
+        raise ValueError("it holds no 2-D array")
+    columns = {}
+    for name, each in arrays.items():
+        is_ids = name.lower() in ("id", "ids")
+        if each.shape == rows.shape[:1]:
+            columns["ids" if is_ids else name] = each[:].astype(str) if each.dtype.kind in "SM" else each[:]
+        elif is_ids:
+            raise ValueError(f"it has {rows.shape[0]} rows, but ids of shape {each.shape}")
+    return _Contents(rows, queries, columns, metric)
+
+
+class _Stream:
+    """An array inside an archive, for slicing from start to end."""
+
+    def __init__(self, file: IO[bytes], shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+        self._file, self.shape, self.dtype = file, shape, dtype
+
+    def __getitem__(self, run: slice) -> Array:
+        count = len(range(self.shape[0])[run])
+        data = self._file.read(count * self.shape[1] * self.dtype.itemsize)
+        return np.frombuffer(data, self.dtype).reshape(count, self.shape[1])
+
+
+def _zipped(file: IO[bytes]) -> Any:
+    npy = np.lib.format
+    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    shape, by_column, dtype = read_header(file)
+    if dtype.hasobject:
+        raise ValueError(f"{file.name} holds pickled objects, which could run code: save it with .astype(str) or float")
+    if len(shape) == 2 and not by_column:
+        return _Stream(file, shape, dtype)
+    file.seek(0)
+    return npy.read_array(file)
+
+
+_OPENERS: dict[str, Callable[[Path], Iterator[_Contents]]] = {
+    ".npy": _npy,
+    ".npz": _npz,
+    ".hdf5": _hdf5,
+    ".h5": _hdf5,
+    ".fvecs": partial(_vecs, "<f4"),
+    ".ivecs": partial(_vecs, "<i4"),
+    ".bvecs": partial(_vecs, "u1"),
+    ".fbin": partial(_bin, "<f4"),
+    ".u8bin": partial(_bin, "u1"),
+    ".i8bin": partial(_bin, "i1"),
+}
+SUFFIXES = (*_OPENERS, ".csv", ".tsv")

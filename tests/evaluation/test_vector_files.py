@@ -1,0 +1,146 @@
+import tracemalloc
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+from cbindex.errors import InputError
+from cbindex.evaluation.vector_files import VectorFile
+from cbindex.evaluation.vector_text import TextLayout
+
+ROWS = np.random.default_rng(0).integers(0, 100, (7, 3))
+
+
+def vecs(dtype):
+    return lambda file: file.writelines(b"\3\0\0\0" + row.astype(dtype).tobytes() for row in ROWS)
+
+
+def flat(dtype):
+    return lambda file: file.write(b"\7\0\0\0\3\0\0\0" + ROWS.astype(dtype).tobytes())
+
+
+def hdf5(file, distance="angular", **arrays):
+    with h5py.File(file, "w") as out:
+        out.attrs["distance"] = distance
+        out.update(arrays or {"train": ROWS, "test": ROWS[:2], "neighbors": ROWS[:2], "distances": ROWS[:2]})
+
+
+WRITERS = {
+    "a.npy": lambda file: np.save(file, np.asfortranarray(ROWS).astype(">f8")),
+    "a.npz": lambda file: np.savez_compressed(file, ROWS),
+    "b.npz": lambda file: np.savez(file, X=np.asfortranarray(ROWS), queries=ROWS[:2]),
+    "a.FVECS": vecs("<f4"),
+    "a.ivecs": vecs("<i4"),
+    "a.bvecs": vecs("u1"),
+    "a.fbin": flat("<f4"),
+    "a.u8bin": flat("u1"),
+    "a.i8bin": flat("i1"),
+    "a.hdf5": hdf5,
+    "a.csv": lambda file: np.savetxt(file, ROWS, header="r g b"),
+    "b.csv": lambda file: pd.DataFrame(ROWS).to_csv(file),
+    "c.csv": lambda file: pd.DataFrame(ROWS * 1.0).to_csv(file, index=False, sep=";", decimal=","),
+    "a.tsv": lambda file: np.savetxt(file, ROWS, delimiter="\t"),
+}
+
+
+def written(folder, name, write=None):
+    with (folder / name).open("w+b") as file:
+        (write or WRITERS[name])(file)
+    return folder / name
+
+
+def text_file(folder, text, **layout):
+    return VectorFile(written(folder, "t.csv", lambda file: file.write(text.encode())), TextLayout(**layout))
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_format_whole_and_in_chunks(tmp_path, name):
+    file = VectorFile(written(tmp_path, name))
+    assert np.array_equal(file.read().rows, ROWS)
+    assert [chunk.rows.tolist() for chunk in file.chunks(values=12)] == [ROWS[:4].tolist(), ROWS[4:].tolist()]
+    assert np.array_equal(file.read(queries=True).rows, ROWS[:2] if name in ("b.npz", "a.hdf5") else ROWS)
+
+
+@pytest.mark.parametrize("name", [name for name in WRITERS if not name.endswith("sv")])
+@pytest.mark.parametrize("kept", [0, 3, -2])
+def test_a_cut_file_is_refused(tmp_path, name, kept):
+    path = written(tmp_path, name)
+    path.write_bytes(path.read_bytes()[:kept])
+    with pytest.raises(InputError, match=name):
+        VectorFile(path).read()
+
+
+@pytest.mark.parametrize(("name", "save"), [("a.npz", np.savez), ("a.h5", hdf5)])
+def test_ids_and_metadata_follow_their_rows(tmp_path, name, save):
+    arrays = {"data": ROWS, "ids": np.array(list("abcdefg"), "S"), "year": np.arange(7)}
+    last = list(VectorFile(written(tmp_path, name, lambda file: save(file, **arrays))).chunks(values=15))[-1]
+    assert (last.ids, last.metadata) == (["f", "g"], [{"year": 5}, {"year": 6}])
+
+
+def test_metric_bits_and_sparse_rows(tmp_path):
+    assert VectorFile(written(tmp_path, "a.hdf5")).metric == "cosine"
+    bits = written(tmp_path, "b.hdf5", lambda file: hdf5(file, "hamming", train=np.eye(8, dtype=bool)[:2]))
+    assert VectorFile(bits).read().rows.tolist() == [[128], [64]]
+    counts = written(tmp_path, "s.npz", lambda file: sparse.save_npz(file, sparse.coo_array(ROWS)))
+    assert np.array_equal(VectorFile(counts).read().rows.toarray(), ROWS)
+
+
+def test_pickles_links_and_doubtful_archives_are_refused(tmp_path):
+    link = h5py.ExternalLink(str(written(tmp_path, "a.hdf5")), "train")
+    for name, write, cause in [
+        ("p.npz", lambda file: np.savez(file, data=ROWS.astype(object)), "pickled"),
+        ("two.npz", lambda file: np.savez(file, a=ROWS, b=ROWS), "any of a, b"),
+        ("ids.npz", lambda file: np.savez(file, data=ROWS, ids=[1]), "ids of shape"),
+        ("link.h5", lambda file: hdf5(file, train=link), "no 2-D array"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            VectorFile(written(tmp_path, name, write)).read()
+
+
+def test_a_compressed_archive_is_streamed(tmp_path):
+    np.savez_compressed(tmp_path / "big.npz", np.ones((40_000, 100), np.float32))
+    tracemalloc.start()
+    total = sum(len(chunk.rows) for chunk in VectorFile(tmp_path / "big.npz").chunks(values=100_000))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (total, peak < 4e6) == (40_000, True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,camera,year,v0,v1,v2\n10,a b,2020,0.5,-1,1234.5\n11,c,,2,3,4\n",
+        "\ufeffExport 2024;;\r\n\r\nID;camera;year;V0;V1;V2;\r\n10;a b;2020;0,5;−1;1.234,5;\r\n;;\r\n11;c;;2;3;4;\r\n",
+        'v2,v1,v0,year,camera,id\nm,m,m,,,\n"1,234.5",-1,.5,2020,a b,10.0\n4,3,2,NA,c,11.0\n',
+    ],
+)
+def test_tables_as_people_save_them(tmp_path, text):
+    found = text_file(tmp_path, text).read()
+    assert found.rows.tolist() == [[0.5, -1, 1234.5], [2, 3, 4]]
+    assert (found.ids, found.metadata) == ([10, 11], [{"camera": "a b", "year": 2020}, {"camera": "c"}])
+
+
+def test_guesses_can_be_overruled(tmp_path):
+    text = "code;x;y;year\n007;1,250;2;2020\n"
+    with pytest.raises(InputError, match="decimals or thousands"):
+        text_file(tmp_path, text).read()
+    found = text_file(tmp_path, text, id_column="Code", metadata_columns=["year"], decimal=",").read()
+    assert (found.rows.tolist(), found.ids, found.metadata) == ([[1.25, 2]], ["007"], [{"year": 2020}])
+    assert text_file(tmp_path, "cat 1 2\ndog 3 4\n").read().ids == ["cat", "dog"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("x,y\n1,n/a\n3,4\n5,6\n", "line 2: y is 'n/a'"),
+        ("1,\n3,4\n5,6\n", "line 1: column2 is empty"),
+        ("1,2\n3,4\n5,6,7\n", "line 3: it has 3 cells"),
+        ("id,x\na,1\nTotal,1\n", "totals"),
+        ("x,y\n", "no row of numbers"),
+    ],
+)
+def test_a_faulty_table_names_the_line(tmp_path, text, cause):
+    with pytest.raises(InputError, match=cause):
+        text_file(tmp_path, text).read()
