@@ -1,0 +1,1 @@
+"""Compiled code: the JIT policy, SIMD primitives and the result collector."""

@@ -1,0 +1,154 @@
+"""Rows as 8-bit codes, cut into levels of up to 64 axes so that a scan can stop after the leading ones.
+
+Each row has its own scale on each level, so nothing is clipped, and a bound on its error, so that by the triangle
+inequality |d(q, x) - d(q', x')| <= |q - q'| + |x - x'| a scan of the codes can rule rows out with certainty.
+"""
+
+import numpy as np
+
+from cbindex.arrays import Array
+from cbindex.kernels import simd
+from cbindex.kernels.jit import inline, kernel
+from cbindex.kernels.memory import address_of, aligned, lowest_bit
+from cbindex.kernels.shortlist import NO_LIMIT, Score
+from cbindex.kernels.simd import BLOCK, PANEL, quantise, score_block
+from cbindex.kernels.structs import Struct
+
+RUN = 8  # blocks that `sift` takes at once: one level of them stays in the L1 cache for the next query
+UNBOUNDED = np.float32(1e18)  # the error of a row too far out for float32, which makes it pass every test
+_WIDEST = 64
+_ROUNDING = np.float32(2e-3)  # float32 scores are off by under (this * the norms) squared
+
+
+def shape_for(dim: int) -> tuple[int, int]:
+    """The levels and the width that hold `dim` axes."""
+    levels = -(-dim // _WIDEST)
+    return levels, -(-dim // (levels * PANEL)) * PANEL
+
+
+class Coded(Struct):
+    """Codes row by row: the form of queries, and of rows on their way into blocks."""
+
+    peak: float
+    length: float
+    codes: Array  # int8 (rows, levels, width)
+    terms: Array  # float32 (rows, levels, 2): the scale, and the squared norm of the decoded level
+    sums: Array  # int32 (rows, levels)
+    errors: Array  # float32 (rows,)
+
+    @classmethod
+    def empty(cls, count: int, levels: int, width: int, as_rows: bool = False) -> "Coded":
+        limits = (simd.ROW_PEAK, simd.ROW_LENGTH) if as_rows else (simd.QUERY_PEAK, simd.QUERY_LENGTH)
+        codes, terms = aligned((count, levels, width), np.int8), np.zeros((count, levels, 2), np.float32)
+        return cls(*limits, codes, terms, np.zeros((count, levels), np.int32), np.zeros(count, np.float32))
+
+    @classmethod
+    def of(cls, values: Array, width: int, as_rows: bool = False) -> "Coded":
+        """From float32 (rows, levels * width)."""
+        coded = cls.empty(len(values), values.shape[1] // width, width, as_rows)
+        encode_rows(coded, 0, values)
+        return coded
+
+    @inline
+    def encode(self, i: int, values: int) -> None:
+        """Set row i from the float32 at an address."""
+        _, levels, width = self.codes.shape
+        missed = size = np.float32(0)
+        for level in range(levels):
+            out = address_of(self.codes, i, level)
+            scale, norm, error, sums = quantise(values + 4 * width * level, width, self.peak, self.length, out)
+            self.terms[i, level, 0], self.terms[i, level, 1], self.sums[i, level] = scale, norm, sums
+            missed, size = missed + error, size + norm
+        self.errors[i] = np.sqrt(missed) + _ROUNDING * np.sqrt(size * (1 + levels / 16)) + np.float32(1e-15)
+
+
+@kernel
+def encode_rows(coded: Coded, first: int, values: Array) -> None:
+    for i in range(len(values)):
+        coded.encode(first + i, address_of(values, i))
+
+
+class Codes(Struct):
+    """Codes in blocks of 32 slots, level by level. An empty slot scores +inf."""
+
+    blocks: Array  # uint8 (levels, blocks, 32 * (width + 8)), as `simd` lays them out
+    errors: Array  # float32 (blocks,): the greatest of each block
+
+    @classmethod
+    def pack(cls, coded: Coded, rows: Array | None = None, offsets: Array | None = None) -> "Codes":
+        """Slot s takes coded row rows[s], or none if that is -1. A row's offset is added to all its scores."""
+        count, levels, width = coded.codes.shape
+        if rows is None:
+            rows = np.pad(np.arange(count, dtype=np.int32), (0, -count % BLOCK), constant_values=-1)
+        blocks = aligned((levels, len(rows) // BLOCK, BLOCK * (width + 8)), np.uint8)
+        codes = cls(blocks, np.zeros(len(rows) // BLOCK, np.float32))
+        offsets = np.zeros(count, np.float32) if offsets is None else offsets.astype(np.float32)
+        _pack(coded, coded.codes.view(np.uint32), rows, offsets, codes, blocks.view(np.uint32), blocks.view(np.float32))
+        return codes
+
+    @inline
+    def _score(self, level: int, block: int, asked: Coded, q: int, before: int, after: int, limit: Score) -> bool:
+        query, factor = address_of(asked.codes, q, level), np.float32(-2) * asked.terms[q, level, 0]
+        start, width = address_of(self.blocks, level, block), asked.codes.shape[2]
+        return score_block(start, width, query, asked.sums[q, level], factor, before, after, limit)
+
+    @inline
+    def score_all(self, asked: Coded, q: int, levels: int, scores: int) -> np.float32:
+        """Write every slot's squared distance, less the returned norm of the query, to the float32 at `scores`."""
+        norm = np.float32(0)
+        for level in range(levels):
+            norm += asked.terms[q, level, 1]
+            for block in range(self.blocks.shape[1]):
+                after = scores + 4 * BLOCK * block
+                self._score(level, block, asked, q, after if level else address_of(_ZEROS), after, NO_LIMIT)
+        return norm
+
+    @inline
+    def sift(
+        self, asked: Coded, q: int, first: int, count: int, limit: Score, slope: Score, scores: int
+    ) -> tuple[int, np.float32]:
+        """Score up to RUN blocks as `score_all` does, but leave a block once `allowance` rules out all its rows.
+
+        Returns a bit for each block that survived every level of `asked`, and the query's norm.
+        """
+        alive, norm = (1 << count) - 1, np.float32(0)
+        for level in range(asked.codes.shape[1]):
+            norm += asked.terms[q, level, 1]
+            pending, alive = alive, 0
+            while pending:
+                i = lowest_bit(pending)
+                pending &= pending - 1
+                after, most = scores + 4 * BLOCK * i, self.allowance(first + i, limit, slope) - norm
+                alive |= (
+                    self._score(level, first + i, asked, q, after if level else address_of(_ZEROS), after, most) << i
+                )
+            if not alive:
+                break
+        return alive, norm
+
+    @inline
+    def allowance(self, block: int, limit: Score, slope: Score) -> np.float32:
+        """`limit`, widened by the block's error e to limit + e * (slope + e); a slope of 0 ignores errors."""
+        error = self.errors[block] if slope else np.float32(0)
+        return min(np.float32(limit) + error * (np.float32(slope) + error), NO_LIMIT)
+
+
+_ZEROS = np.zeros(BLOCK, np.float32)
+
+
+@kernel
+def _pack(coded: Coded, words: Array, rows: Array, offsets: Array, codes: Codes, out: Array, floats: Array) -> None:
+    _, levels, groups = words.shape
+    for slot in range(len(rows)):
+        block, place, row = slot // BLOCK, slot % BLOCK, rows[slot]
+        if row < 0:
+            floats[0, block, BLOCK * (groups + 1) + place] = np.inf
+            continue
+        codes.errors[block] = max(codes.errors[block], coded.errors[row])
+        for level in range(levels):
+            for group in range(groups):
+                out[level, block, BLOCK * group + place] = words[row, level, group] ^ 0x80808080
+            floats[level, block, BLOCK * groups + place] = coded.terms[row, level, 0]
+            floats[level, block, BLOCK * (groups + 1) + place] = coded.terms[row, level, 1] + (
+                0 if level else offsets[row]
+            )

@@ -1,0 +1,205 @@
+"""The one place where results are gathered, for k-NN and range queries alike.
+
+A structure reads `reach(q)`, which shrinks for k-NN and stays fixed for a range, and offers the rows that may lie
+within it. Deletion, filters, exact distances, ties and ids are settled here, so no structure knows of them.
+"""
+
+import math
+
+from cbindex.arrays import Array
+from cbindex.kernels.jit import Bound, inline
+from cbindex.kernels.memory import LINE, address_of, call, call_python, prefetch_bytes
+from cbindex.kernels.sparse import SparseRows
+from cbindex.kernels.structs import Struct
+
+SIZE, ROWS, REFINED, NODES, FOUND = range(5)  # places in `Results.tally`
+ROW_BITS = 32  # a position is (segment << ROW_BITS | row), so positions order by insertion
+SCAN_RUN = 256  # rows measured in one call
+
+
+class FetchError(Exception):
+    """A chunk of rows could not be fetched. The callback cannot raise through a kernel, so it keeps the cause."""
+
+
+class Queries(Struct):
+    """Room for a batch of queries."""
+
+    given: Array  # float64 (capacity, dim), as the user gave them; no columns if they are sparse
+    points: Array  # float64 (capacity, dim), in the metric's space
+    terms: SparseRows  # float64 values; empty if the queries are dense
+    slacks: Array  # float64 (capacity,): covers the rounding of the map into that space
+    chord: bool  # the distance in the space is sqrt(2 d), as for cosine, rather than d itself
+    hidden: Array  # int32 (capacity, n): rows that each query must not see, for calibration
+
+
+class Results(Struct):
+    """The hits so far: a max-heap of k per query, or for a range (k = 0) one list with an owner for each hit."""
+
+    k: int
+    distances: Array  # float64 (room,)
+    positions: Array  # int64 (room,)
+    owners: Array  # int32 (room,) for a range
+    counts: Array  # int64 (capacity,)
+    bounds: Array  # float64 (capacity,): the k-th distance, or the radius
+    reaches: Array  # float64 (capacity,): the bound in the metric's space, rounded up
+    tally: Array  # int64
+
+
+class StoredRows(Struct):
+    """A segment's rows, in chunks of 2**shift that are fetched and verified when first touched."""
+
+    count: int
+    shift: int
+    stride: int  # bytes per row; 0 for sparse rows
+    chunks: Array  # int64 addresses; 0 until fetched
+    fetch: int  # a ctypes callback that fills in chunks[i]
+
+
+class Collector(Struct):
+    """One segment's side of a search. `q` numbers a query of the batch, and `row` a row of the segment."""
+
+    queries: Queries
+    results: Results
+    rows: StoredRows
+    measure: Bound  # (q, chunk address, first row, count, address of float64 results)
+    allowed: Array  # bool (rows,): live and passing the filter; empty if all are
+    base: int  # the position of row 0
+    measured: Array  # float64 (SCAN_RUN,)
+
+    @inline
+    def size(self) -> int:
+        """How many queries this batch holds."""
+        return int(self.results.tally[SIZE])
+
+    @inline
+    def reach(self, q: int) -> float:
+        """A row or region can be skipped if a lower bound on its distance, in the metric's space, is greater."""
+        return float(self.results.reaches[q])
+
+    @inline
+    def count(self, rows: int, nodes: int) -> None:
+        """Report rows examined in any form, and nodes or lists read."""
+        self.results.tally[ROWS] += rows
+        self.results.tally[NODES] += nodes
+
+    @inline
+    def restricts(self) -> bool:
+        """Whether `admits` can say no."""
+        return len(self.allowed) > 0 or self.queries.hidden.shape[1] > 0
+
+    @inline
+    def admits(self, q: int, row: int) -> bool:
+        if len(self.allowed) and not self.allowed[row]:
+            return False
+        hidden = self.queries.hidden
+        place = hidden.shape[1]
+        while place and hidden[q, place - 1] != row:
+            place -= 1
+        return not place
+
+    @inline
+    def offer(self, q: int, row: int) -> None:
+        """Propose a row. Propose each at most once to a query."""
+        if self.admits(q, row):
+            self.refine(q, row)
+
+    @inline
+    def refine(self, q: int, row: int) -> float:
+        """`offer` for a row that is known to be admitted. Returns its distance in the metric's space."""
+        self._measure(q, row, 1)
+        distance = self.measured[0]
+        if distance <= self.results.bounds[q]:
+            self.accept(q, row, distance)
+        return in_space(self.queries, distance)
+
+    @inline
+    def expect(self, row: int) -> None:
+        """Start loading a row that will soon be offered."""
+        rows = self.rows
+        start = rows.chunks[row >> rows.shift] + (row & (1 << rows.shift) - 1) * rows.stride
+        prefetch_bytes(start, min(rows.stride, 16 * LINE))
+
+    @inline
+    def scan(self, q: int, first: int, count: int) -> None:
+        """Offer up to SCAN_RUN consecutive rows of one chunk."""
+        self._measure(q, first, count)
+        bound = self.results.bounds[q]
+        for i in range(count):
+            if self.measured[i] <= bound and self.admits(q, first + i):
+                self.accept(q, first + i, self.measured[i])
+                bound = self.results.bounds[q]
+
+    @inline
+    def _measure(self, q: int, first: int, count: int) -> None:
+        rows = self.rows
+        chunk = first >> rows.shift
+        if not rows.chunks[chunk]:
+            call_python(rows.fetch, chunk)
+            if not rows.chunks[chunk]:
+                raise FetchError
+        call(self.measure.function, self.measure.state, q, rows.chunks[chunk], first, count, address_of(self.measured))
+        self.results.tally[REFINED] += count
+
+    @inline
+    def accept(self, q: int, row: int, distance: float) -> None:
+        """Take an admitted row whose exact distance is known, and is at most the query's bound."""
+        results, position = self.results, self.base + row
+        k, count = results.k, results.counts[q]
+        distances, positions, heap = results.distances, results.positions, q * results.k
+        if not k:
+            place = results.tally[FOUND]
+            results.tally[FOUND], results.counts[q] = place + 1, count + 1
+            if place < len(distances):  # past that it only counts, and the caller comes back with more room
+                distances[place], positions[place], results.owners[place] = distance, position, q
+            return
+        if count < k:
+            distances[heap + count], positions[heap + count] = distance, position
+            results.counts[q] = count + 1
+            if count + 1 < k:
+                return
+            heapify(results, heap, k)
+        elif distance < distances[heap] or position < positions[heap]:
+            sink(results, heap, k, 0, distance, position)
+        set_bound(self.queries, results, q, distances[heap])
+
+
+@inline
+def in_space(queries: Queries, distance: float) -> float:
+    return math.sqrt(2 * max(distance, 0.0) + 1e-13) if queries.chord else distance
+
+
+@inline
+def set_bound(queries: Queries, results: Results, q: int, bound: float) -> None:
+    reach = in_space(queries, bound)
+    results.bounds[q], results.reaches[q] = bound, reach + abs(reach) * 1e-10 + queries.slacks[q]
+
+
+@inline
+def sink(results: Results, heap: int, size: int, place: int, distance: float, position: int) -> None:
+    """Put a hit at `place` of the max-heap that starts at `heap`, and move it down to where it belongs."""
+    distances, positions = results.distances, results.positions
+    while 2 * place + 1 < size:
+        left, right = heap + 2 * place + 1, heap + min(2 * place + 2, size - 1)
+        tied = distances[right] == distances[left]
+        child = left + ((distances[right] > distances[left]) | (tied & (positions[right] > positions[left])))
+        if distances[child] < distance or (distances[child] == distance and positions[child] < position):
+            break
+        distances[heap + place], positions[heap + place] = distances[child], positions[child]
+        place = child - heap
+    distances[heap + place], positions[heap + place] = distance, position
+
+
+@inline
+def heapify(results: Results, heap: int, size: int) -> None:
+    for place in range(size // 2 - 1, -1, -1):
+        sink(results, heap, size, place, results.distances[heap + place], results.positions[heap + place])
+
+
+@inline
+def sort_heap(results: Results, heap: int, size: int) -> None:
+    """Turn a heap into ascending order."""
+    distances, positions = results.distances, results.positions
+    for last in range(size - 1, 0, -1):
+        distance, position = distances[heap + last], positions[heap + last]
+        distances[heap + last], positions[heap + last] = distances[heap], positions[heap]
+        sink(results, heap, last, 0, distance, position)
