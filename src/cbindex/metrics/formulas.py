@@ -1,0 +1,127 @@
+"""Each metric's distance between a float64 query and a stored row, both given by address.
+
+A formula is a struct with one method, `distance(query, row, like, dim)`; `like` is an array of the row's dtype.
+"""
+
+import math
+
+from cbindex.arrays import Array
+from cbindex.kernels.jit import inline
+from cbindex.kernels.memory import address_of, differing_bits, read
+from cbindex.kernels.structs import Struct
+from cbindex.metrics import sums
+
+
+class Formula(Struct):
+    def distance(self, query: int, row: int, like: Array, dim: int) -> float:
+        raise NotImplementedError
+
+
+class L2(Formula):
+    @inline
+    def distance(self, query: int, row: int, like: Array, dim: int) -> float:
+        return math.sqrt(sums.squared_gaps(query, row, like, dim, 0.0))
+
+
+class L1(Formula):
+    @inline
+    def distance(self, query: int, row: int, like: Array, dim: int) -> float:
+        return sums.gaps(query, row, like, dim, 0.0)
+
+
+class LInfinity(Formula):
+    @inline
+    def distance(self, query: int, row: int, like: Array, dim: int) -> float:
+        return sums.widest_gap(query, row, like, dim, 0.0)
+
+
+class Minkowski(Formula):
+    p: float
+
+    @inline
+    def distance(self, query: int, row: int, like: Array, dim: int) -> float:
+        return float(sums.powered_gaps(query, row, like, dim, self.p) ** (1 / self.p))
+
+
+class Dot(Formula):
+    @inline
+    def distance(self, query: int, row: int, like: Array, dim: int) -> float:
+        return 0.0 - sums.products(query, row, like, dim, 0.0)
+
+
+class Cosine(Formula):
+    @inline
+    def distance(self, query: int, row: int, like: Array, dim: int) -> float:
+        product, query_norm, row_norm = sums.products_and_norms(query, row, like, dim, 0.0)
+        return cosine_distance(product, query_norm, row_norm)
+
+
+@inline
+def cosine_distance(product: float, query_norm: float, row_norm: float) -> float:
+    """From squared norms. One root of their product puts a row at exactly 0 from itself."""
+    both = query_norm * row_norm
+    length = math.sqrt(both) if 1e-300 < both < 1e300 else math.sqrt(query_norm) * math.sqrt(row_norm)
+    return max(1 - product / length, 0.0) if length else 1.0
+
+
+class Hellinger(Formula):
+    @inline
+    def distance(self, query: int, row: int, like: Array, dim: int) -> float:
+        return math.sqrt(sums.squared_root_gaps(query, row, like, dim, 0.0) / 2)
+
+
+class ChiSquare(Formula):
+    @inline
+    def distance(self, query: int, row: int, like: Array, dim: int) -> float:
+        return sums.chi_squares(query, row, like, dim, 0.0) / 2
+
+
+class Intersection(Formula):
+    @inline
+    def distance(self, query: int, row: int, like: Array, dim: int) -> float:
+        overlap, query_mass, row_mass = sums.overlap_and_masses(query, row, like, dim, 0.0)
+        mass = min(query_mass, row_mass)
+        return max(1 - overlap / mass, 0.0) if mass else 1.0
+
+
+class KullbackLeibler(Formula):
+    @inline
+    def distance(self, query: int, row: int, like: Array, dim: int) -> float:
+        return sums.divergences(query, row, like, dim, 0.0)
+
+
+class Hamming(Formula):
+    """Here the query is packed bytes too."""
+
+    @inline
+    def distance(self, query: int, row: int, like: Array, dim: int) -> float:
+        return float(differing_bits(query, row, dim))
+
+
+class Weighted(Formula):
+    """An Lp formula on scaled differences. Subtracting first keeps it exact at any offset."""
+
+    norm: Formula
+    scales: Array  # float64 (dim,)
+    work: Array  # float64 (2, dim); work[1] stays zero
+
+    @inline
+    def distance(self, query: int, row: int, like: Array, dim: int) -> float:
+        work = self.work
+        for j in range(dim):
+            work[0, j] = (read(query + 8 * j, work) - read(row + like.itemsize * j, like)) * self.scales[j]
+        return self.norm.distance(address_of(work), address_of(work, 1), work, dim)
+
+
+class Mahalanobis(Formula):
+    whitening: Array  # float64 (dim, dim), lower triangular
+    work: Array  # float64 (dim,)
+
+    @inline
+    def distance(self, query: int, row: int, like: Array, dim: int) -> float:
+        work, total = self.work, 0.0
+        for j in range(dim):
+            work[j] = read(query + 8 * j, work) - read(row + like.itemsize * j, like)
+        for j in range(dim):
+            total += sums.products(address_of(work), address_of(self.whitening, j), work, j + 1, 0.0) ** 2
+        return math.sqrt(total)

@@ -1,0 +1,102 @@
+"""Exact distances from a query to a run of stored rows: what a collector's `measure` points at."""
+
+from cbindex.arrays import Array
+from cbindex.kernels.jit import inline, kernel
+from cbindex.kernels.memory import address_of, differing_bits, read, write
+from cbindex.kernels.sparse import SparseRows
+from cbindex.kernels.structs import Struct
+from cbindex.metrics.formulas import Formula, cosine_distance
+
+
+class Measure(Struct):
+    like: Array  # empty, of the stored dtype
+    in_chunk: int  # row & in_chunk is a row's place in its chunk
+
+    def distance(self, q: int, chunk: int, row: int) -> float:
+        raise NotImplementedError
+
+
+@kernel
+def measure_rows(measure: Measure, q: int, chunk: int, first: int, count: int, out: int) -> None:
+    for i in range(count):
+        write(out + 8 * i, measure.distance(q, chunk, first + i))
+
+
+class DenseMeasure(Measure):
+    formula: Formula
+    queries: Array  # (capacity, dim)
+
+    @inline
+    def distance(self, q: int, chunk: int, row: int) -> float:
+        dim = self.queries.shape[1]
+        start = chunk + (row & self.in_chunk) * dim * self.like.itemsize
+        return self.formula.distance(address_of(self.queries, q), start, self.like, dim)
+
+
+class SparseMeasure(Measure):
+    """A chunk of sparse rows is a run of entries: an int32 column, a value, then the payload."""
+
+    starts: Array  # int64 (rows + 1,), in entries
+    queries: SparseRows
+    scales: Array  # float64 (dim,), to multiply the values by; empty for none
+
+    @inline
+    def entry_size(self) -> int:
+        return int(4 + self.like.itemsize + self.queries.payloads.shape[1])
+
+    @inline
+    def span(self, chunk: int, row: int) -> tuple[int, int]:
+        """The addresses of a row's first entry, and of its end."""
+        origin = chunk - self.starts[row & ~self.in_chunk] * self.entry_size()
+        return origin + self.starts[row] * self.entry_size(), origin + self.starts[row + 1] * self.entry_size()
+
+    @inline
+    def scale(self, column: int) -> float:
+        return self.scales[column] if len(self.scales) else 1.0
+
+
+class UnionMeasure(SparseMeasure):
+    """Lays both rows out over the union of their columns, where any dense formula applies."""
+
+    formula: Formula
+    work: Array  # float64 (2, the longest row plus the longest query)
+
+    @inline
+    def distance(self, q: int, chunk: int, row: int) -> float:
+        queries, work, size = self.queries, self.work, self.entry_size()
+        entry, end = self.span(chunk, row)
+        term, last, length = queries.starts[q], queries.starts[q + 1], 0
+        while entry < end or term < last:
+            asked = int(queries.columns[term]) if term < last else queries.dim
+            held = int(read(entry, queries.columns)) if entry < end else queries.dim
+            scale = self.scale(min(asked, held))
+            # Multiplying by the comparisons avoids a branch that would be a coin toss.
+            work[0, length] = (queries.values[term] if term < last else 0.0) * scale * (asked <= held)
+            work[1, length] = (read(entry + 4, self.like) if entry < end else 0.0) * scale * (held <= asked)
+            term, entry, length = term + (asked <= held), entry + size * (held <= asked), length + 1
+        return self.formula.distance(address_of(work), address_of(work, 1), work, length)
+
+
+class SelectiveMeasure(SparseMeasure):
+    """ASMK (Tolias, Avrithis and Jégou 2013): a cosine in which a shared column counts by how its payloads agree."""
+
+    agreement: Array  # float64 (bits + 1,), by Hamming distance
+
+    @inline
+    def distance(self, q: int, chunk: int, row: int) -> float:
+        queries, size, width = self.queries, self.entry_size(), self.queries.payloads.shape[1]
+        first, end = self.span(chunk, row)
+        term, last = queries.starts[q], queries.starts[q + 1]
+        product = query_norm = row_norm = 0.0
+        for other in range(term, last):
+            query_norm += (queries.values[other] * self.scale(queries.columns[other])) ** 2
+        for entry in range(first, end, size):
+            column = read(entry, queries.columns)
+            value = read(entry + 4, self.like) * self.scale(column)
+            row_norm += value**2
+            while term < last and queries.columns[term] < column:
+                term += 1
+            if term < last and queries.columns[term] == column:
+                bits = differing_bits(address_of(queries.payloads, term), entry + size - width, width)
+                product += value * (queries.values[term] * self.scale(column)) * self.agreement[bits]
+        return cosine_distance(product, query_norm, row_norm)

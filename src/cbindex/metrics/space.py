@@ -1,0 +1,56 @@
+"""The map that turns a metric into a plain Lp distance, or a plain dot product, for structures to work with.
+
+Structures use the space only to rule rows out. Final distances come from the untouched rows.
+"""
+
+import math
+
+from cbindex.arrays import Array
+from cbindex.kernels.jit import inline, kernel
+from cbindex.kernels.memory import address_of
+from cbindex.kernels.structs import Struct
+from cbindex.metrics import sums
+
+ROUNDING = 1e-12
+
+
+class Space(Struct):
+    """At most one of the maps applies."""
+
+    unit: bool  # scale to unit length. A zero vector stays zero, which still gives valid lower bounds
+    root: bool  # sqrt(x / 2)
+    scales: Array  # float64 (dim,), or empty
+    whitening: Array  # float64 (dim, dim), or empty
+
+    @inline
+    def maps(self) -> bool:
+        return self.unit or self.root or len(self.scales) > 0 or len(self.whitening) > 0
+
+    @inline
+    def embed(self, rows: Array, points: Array, i: int) -> float:
+        """Map float64 rows[i] to points[i]. Returns a bound on how far rounding has moved it."""
+        dim, row, size = rows.shape[1], address_of(rows, i), 0.0
+        if len(self.whitening):
+            for j in range(dim):
+                points[i, j] = sums.products(row, address_of(self.whitening, j), rows, j + 1, 0.0)
+                size += math.sqrt(sums.products_and_norms(row, address_of(self.whitening, j), rows, j + 1, 0.0)[2])
+            return ROUNDING * size * math.sqrt(sums.products(row, row, rows, dim, 0.0))
+        if self.root:
+            for j in range(dim):
+                points[i, j] = math.sqrt(rows[i, j] / 2)
+        elif self.unit:
+            length = math.sqrt(sums.products(row, row, rows, dim, 0.0))
+            inverse = 1 / length if length else 0.0
+            for j in range(dim):
+                points[i, j] = rows[i, j] * inverse
+        else:
+            for j in range(dim):
+                points[i, j] = rows[i, j] * self.scales[j]
+        point = address_of(points, i)
+        return ROUNDING * math.sqrt(dim * sums.products(point, point, points, dim, 0.0))
+
+
+@kernel
+def embed_rows(space: Space, rows: Array, points: Array) -> None:
+    for i in range(len(rows)):
+        space.embed(rows, points, i)

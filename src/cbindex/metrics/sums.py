@@ -1,0 +1,104 @@
+"""Vectorised sums over a float64 query and a stored row.
+
+The order of addition depends on the length alone, so equal rows get equal distances whatever dtype holds them.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, get_args
+
+from llvmlite import ir
+
+from cbindex.kernels.emit import F64, I64, LIKE, Emitter, Result, Value, Vector, constant, primitive
+
+KL_FLOOR = 1e-12  # stands in for an empty bin of the row, where the divergence would be infinite
+
+Terms: TypeAlias = Callable[[Emitter, Value, Value, Value], list[Value]]
+
+
+def _summed(result: type[Result], largest: bool = False) -> Callable[[Terms], Callable[..., Result]]:
+    """Make `f(query, row, like, dim, p)` from `terms(b, q, x, p)`; the row has the dtype of the array `like`."""
+
+    count = len(get_args(result)) or 1
+
+    def define(terms: Terms) -> Callable[..., Result]:
+        def emit(b: Emitter, query: Value, row: Value, like: Any, dim: Value, p: Value) -> Value:
+            combine = b.greatest if largest else b.fadd
+            size = b.context.get_abi_sizeof(like)
+            widen = b.uitofp if isinstance(like, ir.IntType) else b.fpext if size == 4 else lambda value, _: value
+            totals, start = [Vector(F64, 16)([0.0] * 16)] * count, I64(0)
+            for lanes in (16, 4, 1):
+                slots = [b.variable(total if lanes == 16 else b.fold(total, combine, lanes)) for total in totals]
+                wide, stored = (Vector(F64, lanes), Vector(like, lanes)) if lanes > 1 else (F64, like)
+                stop = b.and_(dim, I64(-lanes))
+                with b.loop(stop, lanes, start) as j:
+                    q = b.read(wide, query, b.mul(j, I64(8)))
+                    x = widen(b.read(stored, row, b.mul(j, I64(size))), wide)
+                    for slot, term in zip(slots, terms(b, q, x, b.splat(p, lanes) if lanes > 1 else p), strict=True):
+                        b.update(slot, combine, term)
+                totals, start = [b.load(slot) for slot in slots], stop
+            return tuple(totals) if count > 1 else totals[0]
+
+        emit.__name__ = terms.__name__
+        return primitive(result, int, int, LIKE, int, float)(emit)
+
+    return define
+
+
+def _square(b: Emitter, value: Value) -> Value:
+    return b.fmul(value, value)
+
+
+def _gap(b: Emitter, q: Value, x: Value) -> Value:
+    return b.math("fabs", b.fsub(q, x))
+
+
+@_summed(float)
+def squared_gaps(b: Emitter, q: Value, x: Value, _: Value) -> list[Value]:
+    return [_square(b, b.fsub(q, x))]
+
+
+@_summed(float)
+def gaps(b: Emitter, q: Value, x: Value, _: Value) -> list[Value]:
+    return [_gap(b, q, x)]
+
+
+@_summed(float, largest=True)
+def widest_gap(b: Emitter, q: Value, x: Value, _: Value) -> list[Value]:
+    return [_gap(b, q, x)]
+
+
+@_summed(float)
+def powered_gaps(b: Emitter, q: Value, x: Value, p: Value) -> list[Value]:
+    return [b.math("pow", _gap(b, q, x), p)]
+
+
+@_summed(float)
+def products(b: Emitter, q: Value, x: Value, _: Value) -> list[Value]:
+    return [b.fmul(q, x)]
+
+
+@_summed(tuple[float, float, float])
+def products_and_norms(b: Emitter, q: Value, x: Value, _: Value) -> list[Value]:
+    return [b.fmul(q, x), _square(b, q), _square(b, x)]
+
+
+@_summed(float)
+def squared_root_gaps(b: Emitter, q: Value, x: Value, _: Value) -> list[Value]:
+    return [_square(b, b.fsub(b.math("sqrt", q), b.math("sqrt", x)))]
+
+
+@_summed(float)
+def chi_squares(b: Emitter, q: Value, x: Value, _: Value) -> list[Value]:
+    return [b.fdiv(_square(b, b.fsub(q, x)), b.greatest(b.fadd(q, x), constant(q, 1e-300)))]
+
+
+@_summed(tuple[float, float, float])
+def overlap_and_masses(b: Emitter, q: Value, x: Value, _: Value) -> list[Value]:
+    return [b.least(q, x), q, x]
+
+
+@_summed(float)
+def divergences(b: Emitter, q: Value, x: Value, _: Value) -> list[Value]:
+    zero = constant(q, 0.0)
+    ratio = b.fdiv(q, b.select(b.fcmp_ordered(">", x, zero), x, constant(q, KL_FLOOR)))
+    return [b.fmul(q, b.math("log", b.select(b.fcmp_ordered(">", q, zero), ratio, constant(q, 1.0))))]
