@@ -1,0 +1,1 @@
+"""Checksummed arrays in LMDB, and atomic changes to them. No other package imports lmdb."""

@@ -1,0 +1,111 @@
+"""One handle on a store's folder: making it, checking that it is a store, and closing it."""
+
+import os
+import shutil
+import tempfile
+import weakref
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cbindex.arrays import Array
+from cbindex.errors import DamagedStoreError, InputError, StoreError
+from cbindex.storage import transaction, values
+from cbindex.storage.environment import DATA_FILE, Environment
+
+_OWN_FILES = {DATA_FILE, "lock.mdb"}  # all that a creation that was cut short can leave
+
+
+class Folder:
+    def __init__(self, path: str | os.PathLike[str] | None, readonly: bool, create: bool) -> None:
+        if not isinstance(path, str | os.PathLike | None) or path == "":
+            raise InputError(f"a store's path must be text or a Path, not {path!r}")
+        folder = Path(tempfile.mkdtemp(prefix="cbindex-", suffix=".cbi") if path is None else path)
+        try:
+            _prepare(folder, create)
+            self.environment = Environment.acquire(folder, durable=path is not None)
+        except OSError as error:
+            raise StoreError(f"cannot {'create' if create else 'open'} the store {folder}: {error.strerror}") from error
+        self.readonly, self.is_open = readonly, True
+        temporary_of = os.getpid() if path is None else None
+        self._abandon = weakref.finalize(self, _abandon, self.environment, temporary_of)
+        try:
+            self._check_format(create)
+        except BaseException:
+            self.close()
+            raise
+
+    def _check_format(self, create: bool) -> None:
+        if create and self.read(values.FORMAT_KEY) is None and not self.names(b""):
+            with self.writing() as pending:
+                pending.put(values.FORMAT_KEY, np.array([values.FORMAT_VERSION]))
+        try:
+            version = self.read(values.FORMAT_KEY)
+        except DamagedStoreError as error:
+            raise DamagedStoreError(f"{self.environment.folder} is damaged, or no cbindex store: {error}") from error
+        if version is None:
+            raise StoreError(f"{self.environment.folder} is not a cbindex store")
+        if version[0] > values.FORMAT_VERSION:
+            raise StoreError(
+                f"{self.environment.folder} has format version {version[0]}, newer than the {values.FORMAT_VERSION} "
+                "that this cbindex reads; upgrade cbindex"
+            )
+
+    def read(self, key: bytes) -> Array | None:
+        self.check_open()
+        if pending := transaction.current(self.environment):
+            return pending.read(key)
+        with self.environment.pinned() as snapshot:
+            return self.environment.read(snapshot, key)
+
+    def names(self, prefix: bytes) -> list[str]:
+        """The names in the keys that start with `prefix`."""
+        self.check_open()
+        if pending := transaction.current(self.environment):
+            return list(map(values.key_name, pending.keys(prefix)))
+        with self.environment.pinned() as snapshot:
+            return list(map(values.key_name, self.environment.keys(snapshot, prefix)))
+
+    def writing(self) -> AbstractContextManager[transaction.Transaction]:
+        self.check_open()
+        if self.readonly:
+            raise StoreError(f"{self.environment.folder} was opened read-only; open it without readonly=True to write")
+        return transaction.writing(self.environment)
+
+    def check_open(self) -> None:
+        if not self.is_open:
+            raise StoreError(f"the store {self.environment.folder} is closed")
+
+    def close(self) -> None:
+        self.is_open = False
+        self._abandon()
+        self.environment.close_if_unused()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Folder, (self.environment.folder, self.readonly, False)
+
+
+def _prepare(folder: Path, create: bool) -> None:
+    data = folder / DATA_FILE
+    if data.is_file() and data.stat().st_size:
+        return
+    if folder.is_dir() and {entry.name for entry in folder.iterdir()} - _OWN_FILES and data.exists():
+        raise DamagedStoreError(f"{data} is empty. Restore it from a backup")
+    if folder.exists() and not (
+        create and folder.is_dir() and {entry.name for entry in folder.iterdir()} <= _OWN_FILES
+    ):
+        raise StoreError(f"{folder} is not a cbindex store")
+    if not create:
+        raise StoreError(f"there is no store at {folder}")
+    if not folder.parent.is_dir():
+        raise StoreError(f"cannot create {folder}: the folder {folder.parent} does not exist")
+    folder.mkdir(exist_ok=True)
+
+
+def _abandon(environment: Environment, temporary_of: int | None) -> None:
+    """The garbage collector may call this at any point of any thread, so it waits for no lock."""
+    environment.handles.pop()
+    if temporary_of == os.getpid():
+        shutil.rmtree(environment.folder, ignore_errors=True)
