@@ -1,0 +1,181 @@
+"""`inverted`: a list of postings per column, accumulated term at a time (Sivic and Zisserman 2003).
+
+Rows keep their raw values. Weights and idf apply at query time, through each term's factor and the rows' norms.
+"""
+
+from typing import ClassVar
+
+import numpy as np
+
+from cbindex.arrays import Array
+from cbindex.indexes import inverted_scorings as scorings
+from cbindex.indexes.inverted_scorings import Postings, Scoring
+from cbindex.indexes.parameters import Parameters
+from cbindex.indexes.structure import Points, Request, Structure, Walk, Work
+from cbindex.kernels.collector import Collector
+from cbindex.kernels.jit import inline, kernel
+from cbindex.kernels.memory import address_of, aligned, lowest_bit
+from cbindex.kernels.shortlist import NO_LIMIT, cutoff, whole_blocks
+from cbindex.kernels.simd import BLOCK, under
+from cbindex.kernels.sparse import SparseRows, starts_of
+from cbindex.kernels.structs import Struct
+from cbindex.metrics.metric import Metric
+
+
+class Inverted(Structure):
+    """An inverted file. It is exact, and reads only the rows that share a column with the query."""
+
+    name: ClassVar[str] = "inverted"
+    Arrays = Postings
+    least_rows, takes_sparse = 2, True
+
+    def serves(self, metric: Metric) -> bool:
+        return metric.p is not None or metric.name in ("dot", "asmk")
+
+    def build(self, points: Points, model: None, random: np.random.Generator) -> Postings:
+        if points.metric.name == "mahalanobis":
+            return transposed(SparseRows.from_dense(points[:]))
+        rows = points.sparse()
+        return transposed(rows.with_values(np.sqrt(rows.values / np.float64(2))) if points.metric.space.root else rows)
+
+    def walk(self, arrays: Postings, model: None, search: Parameters, request: Request) -> Walk:
+        metric = request.metric
+        scales = metric.scales[arrays.columns] if len(metric.scales) else np.ones(len(arrays.columns))
+        if "scoring" not in request.shared:
+            request.shared["scoring"] = scorings.for_metric(metric, arrays, scales, request.rows)
+        keys = aligned((whole_blocks(request.rows),), np.float32)
+        keys[:] = np.inf
+        terms = Terms(metric.name == "mahalanobis", metric.space.root, metric.scales)
+        return Walk(
+            _search, Accumulator(arrays, request.shared["scoring"], terms, scales, np.zeros(request.rows), keys)
+        )
+
+    def nanoseconds(self, arrays: Postings, work: Work, batch: int) -> float:
+        return 2 * work.rows + len(arrays.rows) ** 2 / (work.rows * max(len(arrays.columns), 1))
+
+
+def transposed(rows: SparseRows) -> Postings:
+    if rows.dim <= 4 * len(rows.columns):
+        counts = np.bincount(rows.columns, minlength=rows.dim)
+        columns = np.flatnonzero(counts)
+        lists, counts = (np.cumsum(counts > 0, dtype=np.int32) - np.int32(1))[rows.columns], counts[columns]
+    else:
+        columns, lists, counts = np.unique(rows.columns, return_inverse=True, return_counts=True)
+    starts, owners = starts_of(counts), np.empty(len(lists), np.uint32)
+    postings = Postings(
+        columns.astype(np.int32), starts, owners, np.empty_like(rows.values), np.empty_like(rows.payloads)
+    )
+    _transpose(rows, lists.astype(np.int32, copy=False), starts[:-1].copy(), postings)
+    return postings
+
+
+@kernel
+def _transpose(rows: SparseRows, lists: Array, cursors: Array, postings: Postings) -> None:
+    for row in range(len(rows.starts) - 1):
+        for entry in range(rows.starts[row], rows.starts[row + 1]):
+            place = cursors[lists[entry]]
+            cursors[lists[entry]] = place + 1
+            postings.rows[place], postings.values[place] = row, rows.values[entry]
+            for byte in range(rows.payloads.shape[1]):
+                postings.payloads[place, byte] = rows.payloads[entry, byte]
+
+
+class Terms(Struct):
+    """Reads a query's terms, whether it came dense or sparse."""
+
+    embedded: bool  # take a dense query from the metric's space
+    root: bool
+    scales: Array  # float64 (dim,), or empty
+
+    @inline
+    def span(self, found: Collector, q: int) -> tuple[int, int]:
+        dim, starts = found.queries.given.shape[1], found.queries.terms.starts
+        return (0, dim) if dim else (starts[q], starts[q + 1])
+
+    @inline
+    def term(self, found: Collector, q: int, place: int) -> tuple[int, float]:
+        queries, column = found.queries, place
+        if queries.given.shape[1]:
+            value = queries.points[q, place] if self.embedded else queries.given[q, place]
+        else:
+            column, value = queries.terms.columns[place], queries.terms.values[place]
+        if self.root:
+            value = np.sqrt(value / 2)
+        return column, value * self.scales[column] if len(self.scales) else value
+
+
+class Accumulator(Struct):
+    postings: Postings
+    scoring: Scoring
+    terms: Terms
+    scales: Array  # float64 (lists,)
+    totals: Array  # float64 (rows,), zero between queries
+    keys: Array  # float32 (whole blocks of rows,): lower bounds, in an order-keeping form
+
+
+@kernel(reassociate=True)
+def _search(state: Accumulator, found: Collector) -> None:
+    scoring, totals, keys = state.scoring, state.totals, state.keys
+    for q in range(found.size()):
+        size = _accumulate(state, found, q)
+        unit = scoring.unit(size)
+        for row in range(len(totals)):
+            key = scoring.key(row, totals[row], size) * unit
+            keys[row] = min(key, 1e37) if key > -1e37 else -1e37  # also where overflow has made it NaN
+        for row in range(len(totals) if found.restricts() else 0):
+            keys[row] = keys[row] if found.admits(q, row) else np.inf
+        _refine(state, found, q, size, unit)
+        for row in range(len(totals)):
+            totals[row] = 0.0
+
+
+@inline
+def _accumulate(state: Accumulator, found: Collector, q: int) -> float:
+    """Add up the postings of the query's terms. Returns the query's size, as the scoring measures it."""
+    postings, totals, scoring = state.postings, state.totals, state.scoring
+    first, last = state.terms.span(found, q)
+    size, home, visited, lists = 0.0, 0, 0, 0
+    for place in range(first, last):
+        column, value = state.terms.term(found, q, place)
+        size = scoring.grow(size, value)
+        home = postings.find(column, home)
+        if value and home < len(postings.columns) and postings.columns[home] == column:
+            payload, scale = address_of(found.queries.terms.payloads, place), state.scales[home]
+            start, stop = np.uint64(postings.starts[home]), np.uint64(postings.starts[home + 1])
+            for entry in range(start, stop):
+                row = postings.rows[entry]
+                totals[row] = scoring.add(totals[row], value, scale, postings, entry, payload)
+            visited, lists = visited + postings.starts[home + 1] - postings.starts[home], lists + 1
+    found.count(min(visited, len(totals)), lists)
+    return size
+
+
+@inline
+def _refine(state: Accumulator, found: Collector, q: int, size: float, unit: float) -> None:
+    """First the k rows with the least keys, then any other that their distances leave in doubt."""
+    scoring, keys, results = state.scoring, address_of(state.keys), found.results
+    done, limit = np.float32(-np.inf), cutoff(keys, len(state.keys), results.k, 1) if results.k else NO_LIMIT
+    for _ in range(2 if results.k else 1):
+        bound = _key_bound(scoring, results.bounds[q], size, unit)
+        for first in range(0, len(state.keys), BLOCK):
+            passing = under(keys + 4 * first, min(limit, bound)) & ~under(keys + 4 * first, done)
+            while passing:
+                row = first + lowest_bit(passing)
+                passing &= passing - 1
+                apart = scoring.apart()
+                if state.totals[row] == 0 and not np.isnan(apart):
+                    if apart <= results.bounds[q]:
+                        found.accept(q, row, apart)
+                elif state.keys[row] < bound:
+                    found.refine(q, row)
+                    bound = _key_bound(scoring, results.bounds[q], size, unit)
+        done, limit = limit, NO_LIMIT
+
+
+@inline
+def _key_bound(scoring: Scoring, distance: float, size: float, unit: float) -> np.float32:
+    """Keys from here up belong to rows farther than `distance`."""
+    key = scoring.key_at(distance, size) * unit
+    if not key < 1e36:
+        return NO_LIMIT
+    return np.float32(max(key + 3e-7 * abs(key) + 1e-37, -9e36))

@@ -1,0 +1,193 @@
+"""How an inverted file adds up postings under each metric.
+
+A scoring turns a row's total into a key that rises with the distance and never overstates it.
+"""
+
+import math
+
+import numpy as np
+
+from cbindex.arrays import Array
+from cbindex.kernels.jit import inline, kernel
+from cbindex.kernels.memory import address_of, differing_bits
+from cbindex.kernels.structs import Struct
+from cbindex.metrics.metric import Metric, agreement_table
+
+_ROUNDING = 1e-10  # of float64 sums, relative to the norms
+
+
+class Postings(Struct):
+    columns: Array  # int32 (lists,): those in use, ascending
+    starts: Array  # int64 (lists + 1,)
+    rows: Array  # uint32 (postings,)
+    values: Array  # (postings,)
+    payloads: Array  # uint8 (postings, width)
+
+    @inline
+    def find(self, column: int, low: int) -> int:
+        """The first list from `low` on whose column is not less."""
+        columns = self.columns
+        if column < len(columns) and columns[column] == column:
+            return column
+        count = len(columns) - low
+        while count:
+            half = count // 2
+            low, count = (low + half + 1, count - half - 1) if columns[low + half] < column else (low, half)
+        return low
+
+
+class Scoring(Struct):
+    """The base is L2: |q - x|^2 = |q|^2 + |x|^2 - 2 q.x."""
+
+    sizes: Array  # float64 (rows,): each row's values, put through `grow`
+
+    @inline
+    def grow(self, size: float, value: float) -> float:
+        return size + value * value
+
+    @inline
+    def add(self, total: float, value: float, scale: float, postings: Postings, entry: int, payload: int) -> float:
+        """Count a posting against the query's `value`, which is scaled already."""
+        return float(total + value * scale * postings.values[entry])
+
+    @inline
+    def key(self, row: int, total: float, size: float) -> float:
+        return float((self.sizes[row] + size) * (1 - _ROUNDING) - 2 * total)
+
+    @inline
+    def key_at(self, distance: float, size: float) -> float:
+        return distance * distance
+
+    @inline
+    def unit(self, size: float) -> float:
+        """A factor that brings keys into the range of float32."""
+        return 1 / size if size > 1e-290 else 1.0
+
+    @inline
+    def apart(self) -> float:
+        """The distance of every row whose total is zero, or NaN if it varies."""
+        return np.nan
+
+
+class Power(Scoring):
+    """Any finite p: the two norms, corrected on the shared columns (Nistér and Stewénius 2006)."""
+
+    p: float
+
+    @inline
+    def power(self, value: float) -> float:
+        return float(abs(value) ** self.p)
+
+    @inline
+    def grow(self, size: float, value: float) -> float:
+        return size + self.power(value)
+
+    @inline
+    def add(self, total: float, value: float, scale: float, postings: Postings, entry: int, payload: int) -> float:
+        held = scale * postings.values[entry]
+        return total + (self.power(value) + self.power(held) - self.power(value - held)) / 2
+
+    @inline
+    def key_at(self, distance: float, size: float) -> float:
+        return self.power(distance)
+
+
+class Manhattan(Power):
+    @inline
+    def power(self, value: float) -> float:
+        return abs(value)
+
+
+class Chebyshev(Scoring):
+    """The widest gap on a shared column, or the gap between the greatest values."""
+
+    @inline
+    def grow(self, size: float, value: float) -> float:
+        return max(size, abs(value))
+
+    @inline
+    def add(self, total: float, value: float, scale: float, postings: Postings, entry: int, payload: int) -> float:
+        return max(total, abs(value - scale * postings.values[entry]))
+
+    @inline
+    def key(self, row: int, total: float, size: float) -> float:
+        return max(total, abs(self.sizes[row] - size)) - _ROUNDING * size
+
+    @inline
+    def key_at(self, distance: float, size: float) -> float:
+        return distance
+
+
+class Dot(Scoring):
+    """Its sizes are the rows' lengths."""
+
+    @inline
+    def key(self, row: int, total: float, size: float) -> float:
+        return float(-total - _ROUNDING * math.sqrt(size) * self.sizes[row])
+
+    @inline
+    def key_at(self, distance: float, size: float) -> float:
+        return distance
+
+    @inline
+    def unit(self, size: float) -> float:
+        return 1 / math.sqrt(size) if size else 1.0
+
+    @inline
+    def apart(self) -> float:
+        return 0.0
+
+
+class Cosine(Dot):
+    """Its sizes are the inverses of the rows' lengths."""
+
+    @inline
+    def key(self, row: int, total: float, size: float) -> float:
+        return float(-total * self.sizes[row])
+
+    @inline
+    def key_at(self, distance: float, size: float) -> float:
+        return (distance - 1 + _ROUNDING) * math.sqrt(size) if size else np.inf
+
+    @inline
+    def apart(self) -> float:
+        return 1.0
+
+
+class Selective(Cosine):
+    agreement: Array  # float64 (bits + 1,)
+
+    @inline
+    def add(self, total: float, value: float, scale: float, postings: Postings, entry: int, payload: int) -> float:
+        bits = differing_bits(payload, address_of(postings.payloads, entry), postings.payloads.shape[1])
+        return float(total + value * scale * postings.values[entry] * self.agreement[bits])
+
+
+def for_metric(metric: Metric, postings: Postings, scales: Array, rows: int) -> Scoring:
+    """`scales` has a factor for each list."""
+    sizes = np.zeros(rows)
+    scoring = Scoring(sizes)
+    if metric.p == np.inf:
+        scoring = Chebyshev(sizes)
+    elif metric.p not in (2, None):
+        scoring = (Manhattan if metric.p == 1 else Power)(sizes, metric.p or 0.0)
+    _measure_rows(scoring, postings, scales)
+    if metric.name not in ("dot", "cosine", "asmk"):
+        return scoring
+    lengths = np.sqrt(sizes)
+    if metric.is_dot:
+        return Dot(lengths)
+    inverses = np.divide(1, lengths, out=np.zeros(rows), where=lengths > 0)
+    return (
+        Cosine(inverses)
+        if metric.name == "cosine"
+        else Selective(inverses, agreement_table(postings.payloads.shape[1]))
+    )
+
+
+@kernel
+def _measure_rows(scoring: Scoring, postings: Postings, scales: Array) -> None:
+    for home in range(len(scales)):
+        for entry in range(postings.starts[home], postings.starts[home + 1]):
+            row = postings.rows[entry]
+            scoring.sizes[row] = scoring.grow(scoring.sizes[row], scales[home] * postings.values[entry])

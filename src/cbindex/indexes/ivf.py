@@ -1,0 +1,150 @@
+"""`ivf`: k-means lists of 8-bit codes (Li et al. 2002), and `flat`, which is one such list."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+import numpy as np
+
+from cbindex.arrays import Array
+from cbindex.indexes import ivf_walks
+from cbindex.indexes.ivf_walks import IMPRECISIONS, Clusters, Coding
+from cbindex.indexes.parameters import Parameters, parameter
+from cbindex.indexes.scoring import QuickAxes, lifts, typical_length
+from cbindex.indexes.structure import Points, Request, Structure, Walk, Work, geometric
+from cbindex.kernels.codes import Coded, Codes
+from cbindex.kernels.lists import Lists
+from cbindex.kernels.sparse import starts_of
+from cbindex.learning.axes import Frame
+from cbindex.learning.kmeans import Centres, lloyd
+from cbindex.metrics.metric import Metric
+from cbindex.threads import in_parallel, slices
+
+_CHUNK_VALUES = 1 << 19
+_TRAINING_ROWS, _ITERATIONS = 40, 7  # per list
+_KEPT_VARIANCE = 0.88  # of the leading levels, on which lists are made and approximate searches run
+
+
+class Ivf(Structure):
+    """Clusters of 8-bit codes. A batch is regrouped by list, and finalists are re-ranked from the stored rows."""
+
+    lists: int | None = parameter(None, "how many clusters; by default about 3 * sqrt(rows)", least=1)
+
+    class Search(Parameters):
+        probes: int | None = parameter(None, "how many of the nearest lists to read", least=1)
+        exact: bool = parameter(False, "read every list that its radius does not rule out")
+        imprecision: float | None = parameter(
+            None, "as exact, but shrink the radii so that this share of each list lies outside", least=0, most=1
+        )
+
+    name: ClassVar[str] = "ivf"
+    Arrays, Model, effort = Clusters, Coding, "probes"
+    least_rows = 2
+
+    def serves(self, metric: Metric) -> bool:
+        return metric.is_euclidean or metric.is_dot
+
+    def is_exact(self, search: Search) -> bool:
+        return search.imprecision == 0 if search.imprecision is not None else search.exact
+
+    def exact_search(self) -> Search:
+        return self.Search(exact=True)
+
+    def needs_effort(self, search: Search) -> bool:
+        return not search.exact and search.imprecision is None
+
+    def fit(self, points: Points, random: np.random.Generator) -> Coding:
+        return fit_coding(points, random)
+
+    def build(self, points: Points, model: Coding, random: np.random.Generator) -> Clusters:
+        return cluster(points, model, min(self.lists or default_lists(len(points)), len(points)), random)
+
+    def walk(self, arrays: Clusters, model: Coding, search: Search, request: Request) -> Walk:
+        if search.probes and self.needs_effort(search):
+            return ivf_walks.probing(arrays, model, request, search.probes)
+        return ivf_walks.sweeping(arrays, model, request, search.imprecision or 0.0)
+
+    def efforts(self, arrays: Clusters, rows: int, k: int) -> Iterator[int]:
+        return geometric(1, len(arrays.lists.sizes))
+
+    def nanoseconds(self, arrays: Clusters, work: Work, batch: int) -> float:
+        levels, lists = len(arrays.lists.centres.blocks), len(arrays.lists.sizes)
+        from_memory = 1 / (1 + batch * work.nodes / lists)  # the share of lists that no other query has just read
+        return float(
+            1500 + 0.6 * levels * lists + work.rows * levels**0.7 * (0.7 + 3.5 * from_memory) + 40 * work.nodes
+        )
+
+
+class Flat(Structure):
+    """Exact filter-and-refine on 8-bit codes. A metric that codes cannot bound gets a plain vectorised scan."""
+
+    name: ClassVar[str] = "flat"
+    Arrays, Model = Clusters, Coding
+    least_rows, takes_sparse = 2, True
+
+    def serves(self, metric: Metric) -> bool:
+        return True
+
+    def scans(self, metric: Metric, sparse: bool) -> bool:
+        return sparse or not Ivf().serves(metric)
+
+    def fit(self, points: Points, random: np.random.Generator) -> Coding:
+        return fit_coding(points, random)
+
+    def build(self, points: Points, model: Coding, random: np.random.Generator) -> Clusters:
+        return cluster(points, model, 1, random)
+
+    def walk(self, arrays: Clusters, model: Coding, search: Parameters, request: Request) -> Walk:
+        return ivf_walks.sweeping(arrays, model, request, 0.0)
+
+
+def default_lists(rows: int) -> int:
+    return max(1, min(round(3 * rows**0.5), rows // 96))
+
+
+def fit_coding(points: Points, random: np.random.Generator) -> Coding:
+    sample = points[points.sample(max(4 * points.dim, 4096) if points.dim <= 2048 else 512, random)]
+    frame = Frame.fit(sample, random)
+    kept = np.cumsum(frame.variances)
+    leading = int(np.searchsorted(kept, _KEPT_VARIANCE * kept[-1])) + 1 if len(frame.panels) else len(kept)
+    quick = QuickAxes.of(frame.centring, frame.matrix()[:, : leading * frame.width])
+    return Coding(frame, quick, leading, typical_length(sample, points.metric))
+
+
+def cluster(points: Points, coding: Coding, count: int, random: np.random.Generator) -> Clusters:
+    frame, leading, total = coding.frame, coding.leading, len(points)
+    chunk = max(_CHUNK_VALUES // points.dim, 256)
+    centres = np.zeros((1, leading * frame.width), np.float32)
+    if count > 1:
+        chosen = points.sample(_TRAINING_ROWS * count, random)
+        sample = in_parallel(lambda part: frame.project(points[chosen[part]], leading), slices(len(chosen), chunk))
+        centres = lloyd(np.concatenate(sample), count, frame.width, _ITERATIONS, random)[0]
+    finder = Centres(centres, frame.width, thoroughness=2.0)
+    coded = Coded.empty(total, len(frame.variances), frame.width, as_rows=True)
+    homes, distances, lifted = np.empty(total, np.int32), np.empty(total, np.float32), np.empty(total)
+
+    def place(part: slice) -> None:
+        block = points[part]
+        values = frame.project(block, leading, coded, part.start)
+        homes[part] = finder.nearest(values)[0][:, 0] if count > 1 else 0
+        values -= centres[homes[part]]
+        distances[part] = np.sqrt(np.einsum("ij,ij->i", values, values))
+        lifted[part] = lifts(block, frame.centring.scale, coding.length)
+
+    in_parallel(place, slices(total, chunk))
+    sizes = np.bincount(homes, minlength=count)
+    mean_lifts, peak_lifts = np.bincount(homes, lifted, count) / np.maximum(sizes, 1), np.full(count, -1e30)
+    np.maximum.at(peak_lifts, homes, lifted)
+    coded_centres = Coded.of(centres, frame.width, as_rows=True)
+    radii = _radii(homes, distances * np.float32(1.001) + coded.errors, sizes) + coded_centres.errors
+    # Lifts are rounded upwards, so that float32 can only lower a score.
+    lists = Lists.group(
+        Codes.pack(coded_centres, None, -mean_lifts), count, coded, homes, -lifted - 1e-5 * np.abs(lifted)
+    )
+    return Clusters(lists, radii, mean_lifts - 1e-5 * np.abs(mean_lifts), peak_lifts)
+
+
+def _radii(homes: Array, distances: Array, sizes: Array) -> Array:
+    """float32 (IMPRECISIONS, lists): the distance that all but such a share of each list's rows are within."""
+    ascending = np.sort(homes.astype(np.int64) << 32 | distances.view(np.uint32)).astype(np.uint32).view(np.float32)
+    places = starts_of(sizes)[1:] - 1 - (np.array(IMPRECISIONS)[:, None] * sizes).astype(np.int64)
+    return np.where(sizes > 0, ascending[np.maximum(places, 0)], np.float32(0))

@@ -1,0 +1,30 @@
+"""The structures by name. Another package adds one through the entry point group `cbindex.structures`."""
+
+from functools import cache
+from pkgutil import resolve_name
+
+from cbindex.errors import InputError
+from cbindex.indexes.structure import Structure
+
+_BUILT_IN = {
+    "flat": "ivf:Flat",
+    "ivf": "ivf:Ivf",
+    "inverted": "inverted:Inverted",
+}
+
+
+@cache
+def _plugins() -> dict[str, str]:
+    from importlib.metadata import entry_points  # slow, and only a name that is not built in needs it
+
+    return {point.name: point.value for point in entry_points(group="cbindex.structures")}
+
+
+def names() -> list[str]:
+    return list(_BUILT_IN | _plugins())
+
+
+def structure_named(name: str) -> type[Structure]:
+    if not isinstance(name, str) or not (name in _BUILT_IN or name in _plugins()):
+        raise InputError(f"unknown structure {name!r}; choose from {', '.join(names())}")
+    return resolve_name(f"cbindex.indexes.{_BUILT_IN[name]}" if name in _BUILT_IN else _plugins()[name])  # type: ignore[no-any-return]

@@ -1,0 +1,132 @@
+"""How code scores relate to a metric's distances, and the re-ranking that approximate walks end with.
+
+A score is a squared distance in a frame. Under `dot` it is lowered by the row's *lift*, its squared length less a
+typical one: |q - x|^2 - |x|^2 ranks rows as -q.x does, so the same codes and kernels serve.
+"""
+
+import math
+
+import numpy as np
+
+from cbindex.arrays import Array
+from cbindex.kernels.codes import Coded, Codes, shape_for
+from cbindex.kernels.collector import Collector
+from cbindex.kernels.jit import inline
+from cbindex.kernels.memory import address_of, aligned, lowest_bit
+from cbindex.kernels.shortlist import Shortlist, cutoff, whole_blocks
+from cbindex.kernels.simd import BLOCK, under
+from cbindex.kernels.structs import Struct
+from cbindex.learning.axes import Centring, without_outliers
+from cbindex.metrics import sums
+from cbindex.metrics.metric import Metric
+
+_SPREADS = 2.5  # how many deviations better than usual a candidate's estimate may turn out
+
+
+def typical_length(sample: Array, metric: Metric) -> float:
+    """The length that queries are scaled to under `dot`, where only their direction counts; 0 for other metrics."""
+    return float(np.linalg.norm(without_outliers(sample), axis=1).mean() or 1) if metric.is_dot else 0.0
+
+
+def lifts(points: Array, scale: float, length: float) -> Array:
+    if not length:
+        return np.zeros(len(points))
+    with np.errstate(over="ignore"):
+        return np.clip((np.einsum("ij,ij->i", points, points) - length**2) * scale**2, -1e30, 1e30)  # type: ignore[no-any-return]
+
+
+class Ruler(Struct):
+    """Converts distances in the metric's space to scores, for each query of a batch."""
+
+    scale: float
+    length: float
+    gains: Array  # float64 (capacity,)
+
+    @inline
+    def start(self, points: Array, q: int) -> float:
+        """Returns what to multiply the query by."""
+        point = address_of(points, q)
+        size = math.sqrt(sums.products(point, point, points, points.shape[1], 0.0)) if self.length else 0.0
+        self.gains[q] = self.length / size if size > 1e-150 * self.length else 0.0
+        return self.gains[q] if self.length else 1.0
+
+    @inline
+    def score(self, q: int, distance: float) -> float:
+        if not self.length:
+            return (distance * self.scale) ** 2
+        if not self.gains[q]:  # a query without a direction: any row may be the nearest
+            return 1e37
+        typical = (self.length * self.scale) ** 2
+        return float(2 * (typical * (1 + 1e-12) + self.gains[q] * distance * self.scale * self.scale))
+
+
+class QuickAxes(Struct):
+    """Leading axes as codes: a query is projected several times faster than in float32, to within about 1%."""
+
+    centring: Centring
+    axes: Codes
+    width: int
+
+    @classmethod
+    def of(cls, centring: Centring, matrix: Array) -> "QuickAxes":
+        """From a (dim, axes) matrix."""
+        levels, width = shape_for(len(matrix))
+        rows = np.zeros((matrix.shape[1], levels * width), np.float32)
+        rows[:, : len(matrix)] = matrix.T
+        coded = Coded.of(rows, width, as_rows=True)
+        coded.terms[..., 0] /= -2  # with these and no norms, a score is the plain product
+        coded.terms[..., 1] = 0
+        return cls(centring, Codes.pack(coded), width)
+
+    def projector(self, size: int) -> "QuickProjector":
+        """`size` is the least length of its output."""
+        levels, blocks, _ = self.axes.blocks.shape
+        centred = aligned((1, levels * self.width), np.float32)
+        out = aligned((1, max(size, BLOCK * blocks)), np.float32) if blocks else centred
+        return QuickProjector(self, centred, Coded.empty(1, levels, self.width), out)
+
+
+class QuickProjector(Struct):
+    quick: QuickAxes
+    centred: Array  # float32 (1, levels * width)
+    coded: Coded
+    out: Array  # float32 (1, axes); `centred` itself if there are no axes
+
+    @inline
+    def project(self, points: Array, q: int, gain: float) -> int:
+        """Returns the address of the result."""
+        self.quick.centring.centre(points, q, gain, self.centred, 0)
+        if self.quick.axes.blocks.shape[1]:
+            self.coded.encode(0, address_of(self.centred))
+            self.quick.axes.score_all(self.coded, 0, len(self.quick.axes.blocks), address_of(self.out))
+        return address_of(self.out)
+
+
+@inline
+def rerank(found: Collector, q: int, ruler: Ruler, shortlist: Shortlist, entry: int, rows: Array) -> None:
+    """Refine the admitted candidates of shortlist `entry` that may belong among the hits; `rows` maps its items.
+
+    The most promising go first. How far off their estimates were then says which of the rest deserve a look.
+    """
+    count, scores = shortlist.counts[entry], address_of(shortlist.scores, entry)
+    if not count:
+        return
+    padded, sure = whole_blocks(count), max(found.results.k, 5) + 1
+    done, limit = np.float32(-np.inf), cutoff(scores, padded, sure, 1 + sure // 8)
+    seen = total = squares = margin = 0.0
+    for first_round in (True, False):
+        for refining in (False, True):
+            for first in range(0, padded, BLOCK):
+                passing = under(scores + 4 * first, limit) & ~under(scores + 4 * first, done)
+                while passing:
+                    place = first + lowest_bit(passing)
+                    passing &= passing - 1
+                    row, estimate = rows[shortlist.items[entry, place]], shortlist.scores[entry, place]
+                    if not refining:
+                        found.expect(row)
+                    elif first_round or estimate + margin <= ruler.score(q, found.reach(q)):
+                        error = ruler.score(q, found.refine(q, row)) - estimate
+                        seen, total, squares = seen + 1, total + error, squares + error * error
+        mean = total / seen
+        margin = mean - _SPREADS * math.sqrt(max(squares / seen - mean * mean, 0.0))
+        done, limit = limit, np.float32(min(ruler.score(q, found.reach(q)) - margin, 3e38))
