@@ -1,5 +1,47 @@
 """A similarity index engine for image and video signatures."""
 
-from cbindex.errors import CbindexError
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["CbindexError"]
+from cbindex.errors import CbindexError, DamagedStoreError, InputError, MediaError, MissingIdError, StoreError
+
+if TYPE_CHECKING:
+    from cbindex.collection.collection import Collection
+    from cbindex.collection.hits import Hits
+    from cbindex.collection.store import Store, create, open
+    from cbindex.kernels.sparse import SparseRows
+
+__all__ = [
+    "CbindexError",
+    "Collection",
+    "DamagedStoreError",
+    "Hits",
+    "InputError",
+    "MediaError",
+    "MissingIdError",
+    "SparseRows",
+    "Store",
+    "StoreError",
+    "create",
+    "open",
+]
+
+# Imported at first use, so that `import cbindex` and `cbindex --help` load no numba.
+_HOMES = {
+    "Collection": "collection.collection",
+    "Hits": "collection.hits",
+    "SparseRows": "kernels.sparse",
+    "Store": "collection.store",
+    "create": "collection.store",
+    "open": "collection.store",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'cbindex' has no attribute {name!r}")
+    return globals().setdefault(name, getattr(import_module(f"cbindex.{_HOMES[name]}"), name))
+
+
+def __dir__() -> list[str]:
+    return __all__

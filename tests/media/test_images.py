@@ -3,11 +3,11 @@ import struct
 import numpy as np
 import pillow_heif
 import pytest
+from pictures import encoded, scene
 from PIL import Image, ImageCms
 
 from cbindex.errors import InputError, MediaError
 from cbindex.media.images import MAX_PIXELS, is_image, read_image, thumbnail
-from pictures import encoded, scene
 
 PIXELS = scene(0, (64, 48))
 IMAGE = Image.fromarray(PIXELS)

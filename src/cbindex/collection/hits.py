@@ -1,0 +1,65 @@
+"""What a search returns."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cbindex.arrays import Array
+from cbindex.extras import require
+
+
+class Stats(NamedTuple):
+    """Totals over the whole call."""
+
+    rows: int  # examined in any form
+    refined: int  # given an exact distance
+    nodes: int  # nodes or lists read
+
+
+class Hits:
+    """`ids` and float64 `distances`, nearest first.
+
+    They are 1-D for one query, and (queries, hits) for a batch. For a batched range they are flat, and query i owns
+    offsets[i]:offsets[i + 1]. In either kind of batch, hits[i] is the result of query i.
+    """
+
+    __slots__ = ("_stats", "distances", "exact", "ids", "offsets")
+
+    def __init__(self, ids: Array, distances: Array, exact: bool, stats: Any, offsets: Array | None = None) -> None:
+        self.ids, self.distances, self.exact, self._stats, self.offsets = ids, distances, exact, stats, offsets
+
+    @property
+    def stats(self) -> Stats:
+        return Stats(*self._stats)
+
+    @property
+    def is_batch(self) -> bool:
+        return self.offsets is not None or self.ids.ndim == 2
+
+    def __len__(self) -> int:
+        """The queries of a batch, or the hits of one query."""
+        return len(self.ids) if self.offsets is None else len(self.offsets) - 1
+
+    def __getitem__(self, query: int) -> "Hits":
+        if not self.is_batch:
+            raise TypeError("these are the hits of one query: read .ids and .distances")
+        query = range(len(self))[query]
+        part = query if self.offsets is None else slice(self.offsets[query], self.offsets[query + 1])
+        return Hits(self.ids[part], self.distances[part], self.exact, self._stats)
+
+    def __iter__(self) -> Iterator["Hits"]:
+        return (self[query] for query in range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"Hits(ids={self.ids!r}, distances={self.distances!r}, exact={self.exact})"
+
+    def to_frame(self) -> Any:
+        """A pandas frame with a line per hit: query, rank (from 0), id and distance."""
+        queries = len(self) if self.is_batch else 1
+        counts = np.full(queries, self.ids.shape[-1]) if self.offsets is None else np.diff(self.offsets)
+        ranks = np.arange(self.ids.size) - np.repeat(np.cumsum(counts) - counts, counts)
+        columns = {"query": np.repeat(np.arange(queries), counts), "rank": ranks}
+        return require("pandas", "tables").DataFrame(
+            columns | {"id": self.ids.ravel(), "distance": self.distances.ravel()}
+        )

@@ -1,0 +1,110 @@
+"""Building and calibrating the indexes of one segment."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from cbindex.arrays import Array
+from cbindex.collection.batch import Batch
+from cbindex.collection.calibration import MOST_QUERIES, Exam
+from cbindex.collection.manifest import AUTOMATIC, Built, IndexEntry, Manifest
+from cbindex.collection.schema import Rows
+from cbindex.collection.segment import Segment, Shelf
+from cbindex.collection.view import with_idf
+from cbindex.indexes.registry import structure_named
+from cbindex.indexes.scan import scan
+from cbindex.indexes.structure import Points, Request, Structure, Walk
+from cbindex.kernels.sparse import SparseRows
+from cbindex.metrics.metric import Metric
+from cbindex.storage.transaction import Transaction
+
+_CALIBRATED_ROWS = 2048  # below this, the engine's own exact search is as quick as an approximate one
+
+
+def automatic_indexes(metric: Metric, sparse: bool) -> dict[str, IndexEntry]:
+    """What the engine keeps, unasked, for such rows."""
+    choices = {"inverted": False} if sparse else {"ivf": False}
+    return {
+        AUTOMATIC + name: IndexEntry(name, {}, lazy)
+        for name, lazy in choices.items()
+        if structure_named(name)().serves(metric)
+    }
+
+
+class Indexer:
+    """Indexes rows that are in memory. `indexes` is updated where a model is fitted anew."""
+
+    def __init__(self, transaction: Transaction, shelf: Shelf, manifest: Manifest, rows: Rows) -> None:
+        self._transaction, self._shelf, self._manifest = transaction, shelf, manifest
+        self.indexes = dict(manifest.indexes)
+        metric = shelf.metric()
+        if manifest.schema.idf and isinstance(rows, SparseRows):
+            metric = with_idf(metric, np.bincount(rows.columns, minlength=rows.dim), len(rows))
+        self._points = Points(rows, metric)
+        self._exact: Callable[[Request], Walk] | None = None
+
+    def _random(self) -> np.random.Generator:
+        return np.random.default_rng([self._manifest.schema.seed, len(self._points)])
+
+    def build(self, name: str, refit: bool = False) -> Built | None:
+        """None if the index has nothing to build for these rows."""
+        entry, points = self.indexes[name], self._points
+        recipe, model = entry.recipe(), None
+        if len(points) < recipe.least_rows or recipe.scans(points.metric, self._manifest.schema.sparse):
+            return None
+        if recipe.Model and entry.model and len(points) < (entry.fitted_rows if refit else 2 * entry.fitted_rows):
+            model = self._shelf.struct(recipe.Model, entry.model)
+        elif recipe.Model:
+            model = recipe.fit(points, self._random())
+            entry = replace(entry, model=self._transaction.write_bundle(model.flatten()), fitted_rows=len(points))
+            self.indexes[name] = entry
+        arrays = recipe.build(points, model, self._random())
+        bundle = self._transaction.write_bundle(arrays.flatten())
+        return Built(bundle, entry.model, self._calibrate(name, recipe, arrays, model))
+
+    def recalibrate(self, name: str, built: Built) -> Built:
+        recipe = self.indexes[name].recipe()
+        if recipe.effort is None:
+            return built
+        arrays = recipe.Arrays.assemble(partial(self._shelf.source, built.arrays))
+        model = self._shelf.struct(recipe.Model, built.model) if recipe.Model and built.model else None
+        return replace(built, calibration=self._calibrate(name, recipe, arrays, model))
+
+    def _calibrate(self, name: str, recipe: Structure, arrays: Any, model: Any) -> str | None:
+        if name.startswith(AUTOMATIC) and (search := recipe.exact_search()) is not None:
+            self._exact = partial(recipe.walk, arrays, model, search)
+        if recipe.effort is None or (name.startswith(AUTOMATIC) and len(self._points) < _CALIBRATED_ROWS):
+            return None
+        return self._transaction.write_bundle(self._exam.calibrate(recipe, arrays, model).flatten())
+
+    @cached_property
+    def _exam(self) -> Exam:
+        points, schema, given = self._points, self._manifest.schema, self._manifest.queries
+        numbered = Batch(points.raw, np.arange(len(points)), {})
+        entry = numbered.entry()
+        arrays = dict(numbered.arrays(entry, idf=False))
+        segment = Segment(entry, schema, lambda _, name: arrays[name])
+        queries: Rows
+        if given is None:
+            count = min(max(len(points) // 16, 64), len(points), MOST_QUERIES)
+            queries = points.raw[self._random().choice(len(points), count, replace=False)]
+        else:
+            read = partial(self._shelf.source, given)
+            queries = SparseRows.assemble(read) if schema.sparse else read("rows")
+        return Exam(schema, points.metric, segment, self._exact or self._exact_walk(), queries, own=given is None)
+
+    def _exact_walk(self) -> Callable[[Request], Walk]:
+        points, sparse = self._points, self._manifest.schema.sparse
+        recipe = structure_named("inverted" if sparse else "flat")()
+        if not recipe.serves(points.metric) or recipe.scans(points.metric, sparse):
+            return lambda _: scan(None)
+        model = recipe.fit(points, self._random())
+        return partial(recipe.walk, recipe.build(points, model, self._random()), model, recipe.Search())
+
+
+def query_arrays(queries: Rows) -> list[tuple[str, Array]]:
+    """The arrays of the bundle that keeps the queries given to `calibrate`."""
+    return list(queries.flatten()) if isinstance(queries, SparseRows) else [("rows", queries)]

@@ -1,0 +1,164 @@
+"""What a collection's rows are, and the checks that input passes on its way in."""
+
+import operator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from cbindex import limits
+from cbindex.arrays import Array
+from cbindex.errors import InputError
+from cbindex.kernels.sparse import SparseRows
+from cbindex.metrics.metric import Metric
+from cbindex.threads import slices
+
+Rows: TypeAlias = Array | SparseRows
+
+_DTYPES = ("float32", "float64", "uint8")
+_CHECKED_TOGETHER = 1 << 17  # values
+
+
+def whole_number(name: str, value: Any, least: int, most: int) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not least <= operator.index(value) <= most:
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
+    return operator.index(value)
+
+
+@dataclass(frozen=True)
+class Schema:
+    dim: int  # bits, under hamming
+    metric: str
+    p: float | None
+    dtype: str
+    sparse: bool
+    payload: int  # bytes with each sparse entry
+    idf: bool
+    seed: int
+
+    @classmethod
+    def checked(
+        cls, dim: int, metric: Metric, dtype: Any, sparse: bool, payload: int, idf: bool, seed: int
+    ) -> "Schema":
+        try:
+            dtype = np.dtype(("uint8" if metric.name == "hamming" else "float32") if dtype is None else dtype).name
+        except TypeError:
+            dtype = repr(dtype)
+        for wrong, why in (
+            (dtype not in _DTYPES, f"dtype must be one of {', '.join(_DTYPES)}, not {dtype}"),
+            (metric.name == "hamming" and (dim % 8 or dtype != "uint8"), "hamming needs uint8, and a dim of 8n bits"),
+            (sparse and metric.name in ("hamming", "mahalanobis"), f"the {metric.name} metric needs dense rows"),
+            ((idf or payload) and not sparse, "idf= and payload= need sparse=True"),
+            (metric.name == "asmk" and not payload, "the asmk metric needs sparse=True and payload=, in bytes"),
+            (idf and (len(metric.scales) or metric.needs_non_negative), "idf= needs plain Lp, cosine, dot or asmk"),
+            (idf and dim > limits.WEIGHTED_SPARSE_DIM, f"idf= takes at most {limits.WEIGHTED_SPARSE_DIM:,} columns"),
+        ):  # fmt: skip
+            if wrong:
+                raise InputError(why)
+        payload, seed = whole_number("payload", payload, 0, limits.PAYLOAD_BYTES), whole_number("seed", seed, 0, 2**63)
+        return cls(dim, metric.name, metric.p, dtype, bool(sparse), payload, bool(idf), seed)
+
+    @property
+    def width(self) -> int:
+        """Columns in a row as it is stored."""
+        return self.dim // 8 if self.metric == "hamming" else self.dim
+
+    def shaped(self, given: Any, noun: str) -> tuple[Rows, bool]:
+        """Input as 2-D rows of the right kind and width, not yet converted, and whether it was one 1-D row."""
+        if isinstance(given, SparseRows) or hasattr(given, "tocsr"):
+            single = getattr(given, "ndim", 2) == 1
+            rows = given if isinstance(given, SparseRows) else _from_scipy(given.reshape(1, -1) if single else given)
+            self._check_width(rows.dim, noun)
+            _check_structure(rows, self.payload, noun)
+            return (rows if self.sparse else rows.tocsr().toarray()), single
+        array = _numbers(given, noun)
+        if array.shape == (0,):
+            array = array.reshape(0, self.width)
+        if array.ndim not in (1, 2):
+            raise InputError(f"expected one {noun} or a 2-D array of them, not an array of shape {array.shape}")
+        dense = np.atleast_2d(array)
+        if self.metric == "hamming" and dense.dtype == bool and dense.shape[1] == self.dim:
+            dense = np.packbits(dense, axis=1)
+        self._check_width(dense.shape[1], noun)
+        if self.payload:
+            raise InputError(f"each {noun} needs payloads: pass cbindex.SparseRows.from_csr(matrix, payloads)")
+        return (SparseRows.from_dense(dense) if self.sparse else dense), array.ndim == 1
+
+    def _check_width(self, width: int, noun: str) -> None:
+        if width != self.width:
+            unit = f"bytes ({self.dim} packed bits)" if self.metric == "hamming" else "values"
+            raise InputError(f"{noun} 0 has {width} values, but this collection takes {self.width} {unit}")
+
+    def converted(self, rows: Rows, dtype: str, metric: Metric, noun: str, first: int = 0) -> Rows:
+        """Checked, C-contiguous rows of `dtype`; `first` is the number that errors give to the first."""
+        values = rows.values if isinstance(rows, SparseRows) else rows
+        low, high = (0.0, 255.0) if dtype == "uint8" else (-_largest(dtype), _largest(dtype))
+        low = 0.0 if metric.needs_non_negative else low
+        for part in slices(len(values), max(_CHECKED_TOGETHER // max(values[:1].size, 1), 1)):
+            block = values[part]
+            whole = dtype != "uint8" or block.dtype.kind != "f" or np.array_equal(block, np.rint(block))
+            if not (whole and low <= float(block.min()) and float(block.max()) <= high):
+                block = block.astype(np.float64)
+                bad = ~((block >= low) & (block <= high)) | (dtype == "uint8") & (block != np.rint(block))
+                place = part.start + np.argwhere(bad)[0][0]
+                row = np.searchsorted(rows.starts, place, "right") - 1 if isinstance(rows, SparseRows) else place
+                raise InputError(complaint(f"{noun} {first + row}", float(block[bad][0]), dtype, metric))
+        values = np.ascontiguousarray(values, dtype)
+        return rows.with_values(values) if isinstance(rows, SparseRows) else values
+
+
+def complaint(where: str, value: float, dtype: str, metric: Metric) -> str:
+    if not np.isfinite(value):
+        return f"{where} holds {'NaN' if np.isnan(value) else value}; every value must be finite"
+    if dtype == "uint8":
+        return f"{where} holds {value}, but uint8 takes only whole numbers from 0 to 255"
+    if value < 0 and metric.needs_non_negative:
+        return f"{where} holds {value}, but the {metric.name} metric takes no negative values"
+    return f"{where} holds {value}, which is beyond the limit of {_largest(dtype):.3g} for {dtype}"
+
+
+def _largest(dtype: str) -> float:
+    return min(float(np.finfo(dtype).max), limits.MAGNITUDE)
+
+
+def _numbers(given: Any, noun: str) -> Array:
+    try:
+        array = np.asarray(given)
+        array = array.astype(np.float64) if array.dtype == object else array
+    except (TypeError, ValueError) as error:
+        lengths = [np.size(row) for row in given] if isinstance(given, list | tuple) else []
+        odd = [
+            f"{noun} {i} has {n} values and {noun} 0 has {lengths[0]}" for i, n in enumerate(lengths) if n != lengths[0]
+        ]
+        raise InputError(odd[0] if odd else f"each {noun} must be a vector of numbers: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"each {noun} must be a vector of real numbers, not of {array.dtype}")
+    return array
+
+
+def _from_scipy(matrix: Any) -> SparseRows:
+    matrix = matrix.tocsr(copy=True)
+    try:
+        matrix.check_format()
+    except ValueError as error:
+        raise InputError(f"the sparse matrix is malformed: {error}") from None
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return SparseRows.from_csr(matrix)
+
+
+def _check_structure(rows: SparseRows, payload: int, noun: str) -> None:
+    """Kernels trust these, so rows that were put together by hand are checked."""
+    starts, columns = rows.starts, rows.columns
+    _numbers(rows.values, noun)
+    if rows.payloads.shape != (len(columns), payload) or rows.payloads.dtype != np.uint8:
+        raise InputError(f"payloads must be uint8 of shape ({len(columns)}, {payload}), not {rows.payloads.shape}")
+    typed = starts.dtype == np.int64 and columns.dtype == np.int32 and rows.values.shape == columns.shape
+    if not typed or starts[0] or starts[-1] != len(columns) or (np.diff(starts) < 0).any():
+        raise InputError("these sparse rows are malformed; make them with SparseRows.from_csr")
+    rising = np.ones(len(columns) + 1, bool)
+    rising[1:-1] = columns[1:] > columns[:-1]
+    rising[starts] = True
+    if (bad := np.flatnonzero(~rising[:-1] | (columns < 0) | (columns >= rows.dim))).size:
+        row = np.searchsorted(starts, bad[0], "right") - 1
+        raise InputError(f"the columns of {noun} {row} must ascend, without repeats, from 0 to {rows.dim - 1}")

@@ -1,0 +1,175 @@
+"""A store: named collections and blobs in one folder, changed together in transactions."""
+
+import os
+from collections.abc import Iterator, MutableMapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from cbindex import limits
+from cbindex.collection.collection import Collection
+from cbindex.collection.indexing import automatic_indexes
+from cbindex.collection.manifest import IndexEntry, Manifest
+from cbindex.collection.schema import Schema, whole_number
+from cbindex.errors import InputError, StoreError
+from cbindex.metrics.metric import Metric
+from cbindex.storage import values
+from cbindex.storage.folder import Folder
+
+PathLike: TypeAlias = str | os.PathLike[str]
+DEFAULT_NAME = "vectors"
+
+
+class Blobs(MutableMapping[str, bytes]):
+    """Bytes by name. Each assignment is a transaction, unless it is inside one."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+
+    def __getitem__(self, name: str) -> bytes:
+        if (value := self._folder.read(values.named_key(values.BLOBS, name))) is None:
+            raise KeyError(name)
+        return value.tobytes()
+
+    def __setitem__(self, name: str, value: bytes) -> None:
+        if not isinstance(value, bytes | bytearray | memoryview) or len(value) > limits.BLOB_BYTES:
+            raise InputError(f"the blob {name!r} must be at most {limits.BLOB_BYTES:,} bytes, and not text")
+        with self._folder.writing() as pending:
+            pending.put(values.named_key(values.BLOBS, name), np.frombuffer(bytes(value), np.uint8))
+
+    def __delitem__(self, name: str) -> None:
+        with self._folder.writing() as pending:
+            if name not in self:
+                raise KeyError(name)
+            pending.put(values.named_key(values.BLOBS, name), None)
+
+    def named(self, prefix: str = "") -> list[str]:
+        """The names that start with `prefix`, in order."""
+        return self._folder.names(values.named_key(values.BLOBS, prefix) if prefix else values.BLOBS)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.named())
+
+    def __len__(self) -> int:
+        return len(self.named())
+
+
+class Store:
+    """Opens the store at `path`, or makes it unless `readonly` or not `create`. With no path it is temporary."""
+
+    def __init__(self, path: PathLike | None = None, *, readonly: bool = False, create: bool = True) -> None:
+        self._folder = Folder(path, readonly, create and not readonly)
+        self._collections: dict[str, Collection] = {}
+        self.blobs = Blobs(self._folder)
+
+    @property
+    def path(self) -> Path:
+        return self._folder.environment.folder
+
+    @property
+    def names(self) -> list[str]:
+        """The collections."""
+        return self._folder.names(values.MANIFESTS)
+
+    @property
+    def version(self) -> int:
+        """Changes with every commit: if it is the same after several reads, they all saw one state."""
+        with self._folder.environment.pinned() as snapshot:
+            return int(snapshot.commit)
+
+    def create(self, name: str, dim: int, metric: str = "l2", **options: Any) -> Collection:
+        """Make a collection, with the options of `cbindex.create`."""
+        return self._create(name, *_design(dim, metric, **options))
+
+    def _create(self, name: str, schema: Schema, metric: Metric, indexes: dict[str, IndexEntry]) -> Collection:
+        with self._folder.writing() as pending:
+            if name in self:
+                raise StoreError(f"{self.path} exists, with the collection {name!r}; open it, or choose another path")
+            bundle = pending.write_bundle([("scales", metric.scales), ("whitening", metric.whitening)])
+            pending.put(values.named_key(values.MANIFESTS, name), Manifest(schema, bundle, indexes).encode())
+        return self[name]
+
+    def drop(self, name: str) -> None:
+        """Delete a collection and all its rows."""
+        with self._folder.writing() as pending:
+            pending.drop_bundles(self[name]._manifest.bundles())
+            pending.put(values.named_key(values.MANIFESTS, name), None)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Make all of this thread's writes in the block, or none. It sees them at once; others, after the block."""
+        with self._folder.writing():
+            yield
+
+    def __contains__(self, name: str) -> bool:
+        return self._folder.read(values.named_key(values.MANIFESTS, name)) is not None
+
+    def __getitem__(self, name: str) -> Collection:
+        if name not in self:
+            raise StoreError(f"{self.path} has no collection {name!r}; it has: {', '.join(self.names) or 'none'}")
+        if name not in self._collections or self._collections[name]._closed:
+            self._collections[name] = Collection(self._folder, name)
+        return self._collections[name]
+
+    def close(self) -> None:
+        self._folder.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_collections": {}}
+
+
+def _design(
+    dim: int,
+    metric: str,
+    *,
+    dtype: Any = None,
+    sparse: bool = False,
+    p: float | None = None,
+    weights: Any = None,
+    covariance: Any = None,
+    idf: bool = False,
+    payload: int = 0,
+    seed: int = 0,
+    auto_index: bool = True,
+    **unknown: Any,
+) -> tuple[Schema, Metric, dict[str, IndexEntry]]:
+    if unknown:
+        raise InputError(
+            f"a collection has no option {min(unknown)!r}; it takes {', '.join(_design.__kwdefaults__ or ())}"
+        )
+    dim = whole_number("dim", dim, 1, limits.SPARSE_DIM if sparse else limits.DENSE_DIM)
+    chosen = Metric.named(metric, dim, p, weights, covariance)
+    schema = Schema.checked(dim, chosen, dtype, sparse, payload, idf, seed)
+    return schema, chosen, automatic_indexes(chosen, schema.sparse) if auto_index else {}
+
+
+def create(
+    path: PathLike | None = None, dim: int = 0, metric: str = "l2", *, name: str = DEFAULT_NAME, **options: Any
+) -> Collection:
+    """Make a collection in a new store, or under a new name in an existing one. With no path it is temporary.
+
+    Options: `dtype` (float32, float64 or uint8), `sparse`, `seed`; `p`, `weights` or `covariance` for the metric;
+    `idf` and `payload` (bytes per entry) for sparse rows; `auto_index=False` to build only what `create_index` names.
+    """
+    design = _design(dim, metric, **options)  # first, so that a bad option leaves no folder behind
+    store = Store(path)
+    return Collection(store._folder, store._create(name, *design).name, owns_folder=True)
+
+
+def open(path: PathLike, readonly: bool = False, *, name: str | None = None) -> Collection:
+    """Open a store's only collection, or the one with this name."""
+    store = Store(path, readonly=readonly, create=False)
+    if name is None:
+        names = store.names
+        if len(names) != 1 and DEFAULT_NAME not in names:
+            raise StoreError(f"{path} has {len(names)} collections, so pass name=: {', '.join(names) or 'none'}")
+        name = names[0] if len(names) == 1 else DEFAULT_NAME
+    return Collection(store._folder, store[name].name, owns_folder=True)

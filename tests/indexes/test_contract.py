@@ -1,0 +1,125 @@
+"""What every registered structure must do, against brute force."""
+
+import numpy as np
+import pytest
+from oracle import DIM, METRICS, check_knn, check_range, clustered, distances, radius_between, rows_for
+
+import cbindex
+from cbindex.indexes import registry
+from cbindex.metrics.metric import Metric
+
+NAMES = registry.names()
+APPROXIMATE = {"ivf", "graph", "medrank", "pvs", "lsh", "dbin", "ca"}
+
+
+def serves(name, options):
+    options = dict(options)
+    return registry.structure_named(name)().serves(Metric.named(options.pop("metric"), DIM, **options))
+
+
+def product():
+    """The quick run gives each structure l2 and one other metric, and gives flat them all."""
+    for number, name in enumerate(NAMES):
+        served = [metric for metric, options in METRICS.items() if serves(name, options)]
+        for metric in served:
+            quick = name == "flat" or metric in ("l2", served[1 + number % (len(served) - 1)])
+            yield pytest.param(name, metric, marks=() if quick else pytest.mark.exhaustive)
+
+
+@pytest.mark.parametrize(("name", "metric"), list(product()))
+def test_answers_through_filters_deletes_and_reopening(tmp_path, name, metric):
+    options = METRICS[metric]
+    rows, queries, ids = rows_for(metric, 3100), rows_for(metric, 40, seed=1), np.arange(3100)
+    truth = distances(queries, rows, **options)
+
+    def check(collection, kept, **where):
+        hits = collection.search(queries, 10, index=name, **where)
+        assert hits.exact or name in APPROXIMATE
+        assert check_knn(hits, truth[:, kept], ids[kept], 10) >= 0.8
+        radius = radius_between(truth[:, kept], 0.004)
+        assert (
+            check_range(collection.range(queries, radius, index=name, **where), truth[:, kept], ids[kept], radius)
+            >= 0.8
+        )
+        return hits
+
+    with cbindex.create(tmp_path / "s.cbi", DIM, **options) as collection:
+        collection.add(rows[:3000], metadata=[{"n": n % 100} for n in range(3000)])
+        collection.create_index(name)
+        assert check(collection, ids < 3000).exact == (name not in APPROXIMATE)
+        collection.add(rows[3000:], metadata=[{"n": n} for n in range(100)])
+        check(collection, ids % 100 < 30, where={"n": {"<": 30}})
+        check(collection, ids % 100 < 3, where={"n": [0, 1, 2]})
+        collection.delete(ids[::5])
+    with cbindex.open(tmp_path / "s.cbi", readonly=True) as collection:
+        hits = check(collection, ids % 5 != 0)
+        assert collection.search(queries[3], 10, index=name).ids.shape == (10,)
+        assert np.array_equal(collection.search(queries, 10, index=name, threads=1).ids, hits.ids)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_refuses_a_metric_by_name(name):
+    for options in METRICS.values():
+        if not serves(name, options):
+            with cbindex.create(None, DIM, **options) as collection:
+                with pytest.raises(cbindex.InputError, match=f"{name} cannot serve the {options['metric']}"):
+                    collection.create_index(name)
+                assert not collection.indexes
+
+
+def hard_sets():
+    random = np.random.default_rng(3)
+    base = clustered(1000)
+    yield "copies", np.concatenate([base, np.repeat(base[:1], 1000, axis=0)])[random.permutation(2000)]
+    yield "all equal", np.ones((600, DIM), np.float32)
+    yield "sorted on a line", np.linspace(0, 1, 700, dtype=np.float32)[:, None] * np.ones(DIM, np.float32)
+    yield "shifted", random.normal(1000, 1, size=(800, DIM)).astype(np.float32)
+    yield "tiny", base * np.float32(1e-30)
+    yield "huge", base * np.float32(1e30)
+    yield "outliers", np.concatenate([base, base[:3] * np.float32(1e6), base[3:4] * np.float32(1e30)])
+    yield "one axis", base[:, :1] + np.float32(1)
+    yield "few", base[:20]
+
+
+@pytest.mark.parametrize("rows", [pytest.param(rows, id=label) for label, rows in hard_sets()])
+@pytest.mark.parametrize("name", NAMES)
+def test_survives_hard_data(name, rows):
+    queries = np.concatenate([rows[:: len(rows) // 20], rows[-2:], rows[:3] * np.float32(1.5)])
+    truth, ids = distances(queries, rows), np.arange(len(rows))
+    with cbindex.create(None, rows.shape[1], auto_index=False) as collection:
+        collection.add(rows)
+        collection.create_index(name)
+        hits = collection.search(queries, 5, index=name)
+        check_knn(hits, truth, ids, 5)
+        assert check_knn(collection.search(queries, 5, index=name, recall=0.9), truth, ids, 5) >= 0.75
+        assert check_knn(collection.search(queries[:2], 5000, index=name), truth[:2], ids, 5000) == 1
+        copies = collection.range(queries, 0.0, index=name)
+        check_range(copies, truth, ids, 0.0)
+        if hits.exact:
+            assert np.array_equal(hits.ids[:, 0], truth.argmin(axis=1))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_zero_vectors_are_at_cosine_distance_one(name):
+    rows = clustered(600)
+    rows[::50] = 0
+    queries = np.concatenate([-rows[1:6], rows[:3]])
+    with cbindex.create(None, DIM, "cosine", auto_index=False) as collection:
+        collection.add(rows)
+        collection.create_index(name)
+        if name == "ca":  # it takes no negative values
+            queries = queries[5:]
+        check_knn(collection.search(queries, 20, index=name), distances(queries, rows, "cosine"), range(600), 20)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_is_reproducible(name):
+    rows, queries = clustered(2500), clustered(30, seed=1)
+    answers = []
+    for _ in range(2):
+        with cbindex.create(None, DIM, seed=5, auto_index=False) as collection:
+            collection.add(rows)
+            collection.create_index(name)
+            hits = collection.search(queries, 10, index=name, threads=1)
+            answers.append((hits.ids.tolist(), hits.stats))
+    assert answers[0] == answers[1]
