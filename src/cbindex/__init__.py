@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from cbindex.collection.hits import Hits
     from cbindex.collection.store import Store, create, open
     from cbindex.kernels.sparse import SparseRows
+    from cbindex.library import Library
 
 __all__ = [
     "CbindexError",
@@ -17,6 +18,7 @@ __all__ = [
     "DamagedStoreError",
     "Hits",
     "InputError",
+    "Library",
     "MediaError",
     "MissingIdError",
     "SparseRows",
@@ -30,6 +32,7 @@ __all__ = [
 _HOMES = {
     "Collection": "collection.collection",
     "Hits": "collection.hits",
+    "Library": "library",
     "SparseRows": "kernels.sparse",
     "Store": "collection.store",
     "create": "collection.store",

@@ -1,0 +1,189 @@
+"""What a library knows of its files: a file has shots, and a shot has keyframes. A photo is one keyframe.
+
+Everything is a blob in the store. Ids are never reused, and the keyframes of a file are numbered consecutively.
+"""
+
+import json
+import os
+from collections.abc import Iterator, MutableMapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from cbindex.errors import MissingIdError
+from cbindex.library.frames import Packed
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """What tells, without reading a file, that it has not changed."""
+
+    size: int
+    modified: int  # nanoseconds
+    device: int = field(compare=False)  # drives get new numbers as they come and go
+
+    @classmethod
+    def of(cls, path: Path) -> "Stamp":
+        status = path.stat()
+        return cls(status.st_size, status.st_mtime_ns, status.st_dev)
+
+
+@dataclass(frozen=True)
+class File:
+    """A photo or a video. `size` is its displayed width and height."""
+
+    id: int
+    path: Path
+    kind: str
+    size: tuple[int, int]
+    keyframes: range
+    digest: str
+    stamp: Stamp
+    details: dict[str, Any]  # whatever else its reader noted, such as a video's duration
+
+
+@dataclass(frozen=True)
+class Keyframe:
+    """A picture in the library. In a video it has a time, and its shot has a number, a start and an end."""
+
+    id: int
+    file: int
+    shot: int = 0
+    time: float | None = None
+    span: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Still:
+    """A keyframe on its way in."""
+
+    frame: Packed
+    shot: int = 0
+    time: float | None = None
+    span: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Content:
+    """What a reader found in a file. `damage` says why that is only a part of it."""
+
+    kind: str
+    size: tuple[int, int]
+    stills: Sequence[Still]
+    details: dict[str, Any] = field(default_factory=dict)
+    damage: str | None = None
+
+
+@dataclass(frozen=True)
+class Totals:
+    files: int = 0
+    keyframes: int = 0
+    next_file: int = 0
+    next_keyframe: int = 0
+    feature_bytes: int = 0  # of all keyframes ever added: the measure by which vocabularies fall due
+
+
+class Catalogue:
+    """Changes belong inside a transaction of the store."""
+
+    def __init__(self, blobs: MutableMapping[str, bytes]) -> None:
+        self.blobs = blobs
+
+    def read(self, key: str, default: Any = None) -> Any:
+        stored = self.blobs.get(key)
+        return default if stored is None else json.loads(stored)
+
+    def write(self, key: str, value: Any) -> None:
+        self.blobs[key] = json.dumps(value, separators=(",", ":")).encode()
+
+    @property
+    def totals(self) -> Totals:
+        return Totals(**self.read("totals", {}))
+
+    def file(self, number: int) -> File:
+        if (record := self.read(_key("file", number))) is None:
+            raise MissingIdError(f"the library has no file {number}")
+        return _file(number, record)
+
+    def files(self) -> Iterator[File]:
+        """In the order of their keyframes."""
+        records = ((number, self.read(_key("file", number))) for number in range(self.totals.next_file))
+        return (_file(number, record) for number, record in records if record)
+
+    def file_at(self, path: Path) -> File | None:
+        number = self.read(_path_key(path))
+        return None if number is None else self.file(number)
+
+    def files_with(self, digest: str) -> list[File]:
+        return [self.file(number) for number in self.read(f"digest/{digest}", [])]
+
+    def keyframe(self, number: int) -> Keyframe:
+        file, shot, time, span = json.loads(self._part("keyframe", number))
+        return Keyframe(number, file, shot, time, span and tuple(span))
+
+    def keyframe_ids(self, start: int = 0) -> list[int]:
+        return [number for number in range(start, self.totals.next_keyframe) if _key("keyframe", number) in self.blobs]
+
+    def frame(self, keyframe: int) -> Packed:
+        stored = self._part("frame", keyframe)
+        end = 4 + int.from_bytes(stored[:4], "little")
+        return Packed(stored[4:end], stored[end:], keyframe=keyframe)
+
+    def add(self, path: Path, stamp: Stamp, digest: str, content: Content) -> File:
+        totals = self.totals
+        keyframes = range(totals.next_keyframe, totals.next_keyframe + len(content.stills))
+        file = File(totals.next_file, path, content.kind, content.size, keyframes, digest, stamp, content.details)
+        for number, still in zip(keyframes, content.stills, strict=True):
+            self.write(_key("keyframe", number), [file.id, still.shot, still.time, still.span])
+            features = still.frame.packed_features  # one blob for both, as each is rounded up to whole pages
+            self.blobs[_key("frame", number)] = len(features).to_bytes(4, "little") + features + still.frame.thumbnail
+        self._put(file)
+        self.write(f"digest/{digest}", [*self.read(f"digest/{digest}", []), file.id])
+        volume = totals.feature_bytes + sum(len(still.frame.packed_features) for still in content.stills)
+        totals = Totals(totals.files + 1, totals.keyframes + len(keyframes), file.id + 1, keyframes.stop, volume)
+        self.write("totals", asdict(totals))
+        return file
+
+    def restamp(self, file: File, path: Path, stamp: Stamp) -> None:
+        """Note that the same content now has this path and stamp."""
+        del self.blobs[_path_key(file.path)]
+        self._put(replace(file, path=path, stamp=stamp))
+
+    def remove(self, file: File) -> None:
+        parts = [_key(part, number) for number in file.keyframes for part in ("keyframe", "frame")]
+        for key in _key("file", file.id), _path_key(file.path), *parts:
+            del self.blobs[key]
+        if twins := [number for number in self.read(f"digest/{file.digest}") if number != file.id]:
+            self.write(f"digest/{file.digest}", twins)
+        else:
+            del self.blobs[f"digest/{file.digest}"]
+        totals = self.totals
+        self.write(
+            "totals", asdict(replace(totals, files=totals.files - 1, keyframes=totals.keyframes - len(file.keyframes)))
+        )
+
+    def _put(self, file: File) -> None:
+        numbers = [file.keyframes.start, file.keyframes.stop]
+        record = [os.fspath(file.path), file.kind, file.size, numbers, file.digest, asdict(file.stamp), file.details]
+        self.write(_key("file", file.id), record)
+        self.write(_path_key(file.path), file.id)
+
+    def _part(self, part: str, keyframe: int) -> bytes:
+        if (stored := self.blobs.get(_key(part, keyframe))) is None:
+            raise MissingIdError(f"the library has no keyframe {keyframe}")
+        return stored
+
+
+def _file(number: int, record: list[Any]) -> File:
+    path, kind, (width, height), keyframes, digest, stamp, details = record
+    return File(number, Path(path), kind, (width, height), range(*keyframes), digest, Stamp(**stamp), details)
+
+
+def _key(part: str, number: int) -> str:
+    return f"{part}/{number:010}"
+
+
+def _path_key(path: Path) -> str:
+    return f"path/{xxhash.xxh128_hexdigest(os.fsencode(path))}"  # a path may be too long for a key

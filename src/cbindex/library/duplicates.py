@@ -1,0 +1,135 @@
+"""Copies among photos. The index proposes pairs, geometry aligns them, and their thumbnails must then look alike."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from cbindex.arrays import Array
+from cbindex.features.geometry import Match, project
+from cbindex.features.pixels import grey
+from cbindex.library.catalogue import Catalogue, File
+from cbindex.library.frames import Packed
+from cbindex.library.recipes import Request
+from cbindex.library.search import verify
+from cbindex.library.shelves import Shelves
+from cbindex.threads import in_parallel
+
+_CANDIDATES = 100
+_FEW_FEATURES = 60  # with fewer, geometry may fail on a true copy, so colour proposes pairs too
+_WHOLE = 0.85  # the coverage from which a picture counts as shown whole
+_SKEW = 0.04  # an edit keeps right angles and parallels; a new viewpoint does not
+_BLOCKS = 8
+_FLAT, _ALIKE, _ALIKE_SHARE = 1.0, 0.75, 0.6
+
+
+@dataclass(frozen=True)
+class Duplicate:
+    """Two files that share a picture or footage.
+
+    `relation` is identical (the same bytes), same content, contained (one is part of the other) or shared region.
+    A coverage is the share of that file that the other shows. Photos have no time ranges.
+    """
+
+    a: Path
+    b: Path
+    relation: str
+    a_coverage: float
+    b_coverage: float
+    a_range: tuple[float, float] | None = None
+    b_range: tuple[float, float] | None = None
+
+
+def photo_duplicates(shelves: Shelves, threads: int | None) -> list[Duplicate]:
+    """Pairs with their own evidence, never chained into groups. A blank picture is a copy of nothing."""
+    photos = {file.keyframes[0]: file for file in shelves.catalogue.files() if file.kind == "photo"}
+    found = in_parallel(lambda keyframe: list(_copies_of(shelves, photos, keyframe)), photos, threads)
+    pairs = {ids: duplicate for copies in reversed(found) for ids, duplicate in copies}
+    return [pairs[ids] for ids in sorted(pairs) if not is_dismissed(shelves.catalogue, *ids)]
+
+
+def dismiss(catalogue: Catalogue, a: int, b: int, dismissed: bool = True) -> None:
+    """Remember that two files are no copies, for as long as their content stays the same."""
+    catalogue.write(_verdict_key(a, b), dismissed)
+
+
+def is_dismissed(catalogue: Catalogue, a: int, b: int) -> bool:
+    return bool(catalogue.read(_verdict_key(a, b)))
+
+
+def _verdict_key(a: int, b: int) -> str:
+    return f"not-a-copy/{min(a, b)}/{max(a, b)}"
+
+
+def _copies_of(shelves: Shelves, photos: dict[int, File], keyframe: int) -> Iterator[tuple[tuple[int, int], Duplicate]]:
+    catalogue, file = shelves.catalogue, photos[keyframe]
+    frame = catalogue.frame(keyframe)
+    if grey(frame.preview).std() < _FLAT:
+        return
+    for twin in catalogue.files_with(file.digest):
+        if twin.id > file.id:
+            yield (file.id, twin.id), Duplicate(file.path, twin.path, "identical", 1.0, 1.0)
+
+    def is_other_photo(number: int) -> bool:
+        return number in photos and photos[number].digest != file.digest
+
+    features, request = frame.features, Request(_CANDIDATES, options={"threads": 1})
+    keyframes, _, mirrored = shelves["asmk"].nearest(frame, request)
+    candidates = zip(keyframes.tolist(), [] if mirrored is None else mirrored.tolist(), strict=True)
+    matches = dict(verify(catalogue, features, [each for each in candidates if is_other_photo(each[0])]))
+    matches = {number: found for number, found in matches.items() if found.verified and _is_edit(found)}
+    if len(features) < _FEW_FEATURES:
+        for number in filter(is_other_photo, shelves["colour"].nearest(frame, request).keyframes[:_BLOCKS].tolist()):
+            size = catalogue.frame(number).features.size
+            stretch = np.diag([*np.divide(size, features.size), 1])
+            matches.setdefault(number, Match(stretch, np.ones((1, 2)), features.size, size, False, np.empty((0, 2))))
+    for number, found in matches.items():
+        if _look_alike(frame, catalogue.frame(number), found):
+            (a, a_coverage), (b, b_coverage) = sorted(
+                zip((file, photos[number]), np.round(found.coverages, 3).tolist(), strict=True),
+                key=lambda side: side[0].id,
+            )
+            relation = ("shared region", "contained", "same content")[(a_coverage >= _WHOLE) + (b_coverage >= _WHOLE)]
+            yield (a.id, b.id), Duplicate(a.path, b.path, relation, a_coverage, b_coverage)
+
+
+def _is_edit(found: Match) -> bool:
+    """Whether the transform takes the common frame's bounding box to a rectangle."""
+    (left, top), (right, bottom) = found.query_outline.min(axis=0), found.query_outline.max(axis=0)
+    corners = project(found.transform, np.array([(left, top), (right, top), (right, bottom), (left, bottom)]))
+    sides = np.roll(corners, -1, axis=0) - corners
+    sides /= np.linalg.norm(sides, axis=1, keepdims=True)
+    return bool(np.abs(np.vecdot(sides, np.roll(sides, 1, axis=0))).max() < _SKEW)
+
+
+def _look_alike(a: Packed, b: Packed, found: Match) -> bool:
+    """Whether the detail of the aligned thumbnails correlates in most blocks that have any. A caption spoils a few."""
+    first, second = grey(a.preview), grey(b.preview)
+    transform = _scaling(second, found.size) @ found.transform @ np.linalg.inv(_scaling(first, found.query_size))
+    if abs(np.linalg.det(transform[:2, :2] / transform[2, 2])) < 1:  # compare at the coarser of the two resolutions
+        first, second, transform = second, first, np.linalg.inv(transform)
+    zoom = abs(np.linalg.det(transform[:2, :2] / transform[2, 2])) ** 0.5
+    second = cv2.GaussianBlur(second, (0, 0), 0.5 * max(zoom**2 - 1, 0.01) ** 0.5)
+    size, flags = first.shape[::-1], cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    common = cv2.warpPerspective(np.ones_like(second), transform, size, flags=flags) > 0.99
+    second = cv2.warpPerspective(second, transform, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    left, top, width, height = cv2.boundingRect(common.view(np.uint8))
+    if min(width, height) < _BLOCKS:
+        return False
+    x, y = (cv2.GaussianBlur(each, (0, 0), 1) - cv2.GaussianBlur(each, (0, 0), 3) for each in (first, second))
+    xx, yy, xy = (
+        cv2.resize(
+            (each * common)[top : top + height, left : left + width], (_BLOCKS, _BLOCKS), interpolation=cv2.INTER_AREA
+        )
+        for each in (x * x, y * y, x * y)
+    )
+    detailed = np.maximum(xx, yy) > _FLAT**2
+    alike = xy[detailed] > _ALIKE * np.sqrt(xx * yy)[detailed]
+    return bool(len(alike) >= _BLOCKS // 2 and alike.mean() >= _ALIKE_SHARE)
+
+
+def _scaling(thumbnail: Array, size: tuple[int, int]) -> Array:
+    """From positions in a picture of `size` to the pixel centres of its thumbnail."""
+    return np.array([[thumbnail.shape[1] / size[0], 0, -0.5], [0, thumbnail.shape[0] / size[1], -0.5], [0, 0, 1]])

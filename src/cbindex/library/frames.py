@@ -1,0 +1,107 @@
+"""One picture as a library sees it, be it a photo, a keyframe of a video or a query."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from cbindex.arrays import Array
+from cbindex.features.local import LocalFeatures, local_features
+from cbindex.media import images
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How pictures are described. A library keeps those that it was created with."""
+
+    side: int = 512  # pictures are shrunk to fit a square of this size
+    contrast: float = 0.01
+    stored_features: int = 600
+    query_features: int = 1000  # a query has clutter around what it shows, so it keeps more
+
+
+class Frame(Protocol):
+    """What signatures and verification may ask of a picture. Each part is made or fetched when first needed."""
+
+    keyframe: int | None  # its id, if it comes from the library
+    rows: dict[str, Any]  # by signature, what has been taken from its pixels already
+
+    @property
+    def features(self) -> LocalFeatures:
+        """Those that a library keeps."""
+
+    @property
+    def asked(self) -> LocalFeatures:
+        """Those to search with, of which `features` are the strongest."""
+
+    @property
+    def preview(self) -> Array:
+        """The pixels of its thumbnail."""
+
+    @property
+    def pixels(self) -> Array:
+        """The best at hand, (height, width, 3) uint8."""
+
+
+class Decoded:
+    """A frame with its pixels, which already fit `settings.side`."""
+
+    keyframe: int | None = None
+
+    def __init__(self, pixels: Array, settings: Settings) -> None:
+        self.pixels, self.rows, self._settings = pixels, dict[str, Any](), settings
+        self._asked: LocalFeatures | None = None  # cached_property would make threads take turns in Python 3.11
+
+    @property
+    def asked(self) -> LocalFeatures:
+        if self._asked is None:
+            settings = self._settings
+            self._asked = local_features(self.pixels, most=settings.query_features, contrast=settings.contrast)
+        return self._asked
+
+    @property
+    def features(self) -> LocalFeatures:
+        return self.asked.strongest(self._settings.stored_features)
+
+    @property
+    def preview(self) -> Array:
+        return images.read_image(images.thumbnail(self.pixels)).pixels
+
+    def packed(self) -> "Packed":
+        return Packed(self.features.to_bytes(), images.thumbnail(self.pixels), self.rows)
+
+
+@dataclass
+class Packed:
+    """A frame as a library stores it, in about 38 kB."""
+
+    packed_features: bytes
+    thumbnail: bytes
+    rows: dict[str, Any] = field(default_factory=dict)
+    keyframe: int | None = None
+
+    @property
+    def features(self) -> LocalFeatures:
+        return LocalFeatures.from_bytes(self.packed_features)
+
+    @property
+    def preview(self) -> Array:
+        return images.read_image(self.thumbnail).pixels
+
+    asked, pixels = features, preview
+
+    def cropped(self, region: images.Box, size: tuple[int, int]) -> "Packed":
+        """The part inside a box, which is in the pixels of the original of this `size`."""
+        shares, features, preview = (
+            np.divide(images.checked_region(region, size), size * 2),
+            self.features,
+            self.preview,
+        )
+
+        def box(width: int, height: int) -> Any:
+            scaled = shares * (width, height, width, height)
+            return (*map(math.floor, scaled[:2]), *map(math.ceil, scaled[2:]))
+
+        pixels = images.read_image(preview, region=box(*preview.shape[1::-1])).pixels
+        return Packed(features.within(box(*features.size)).to_bytes(), images.thumbnail(pixels))

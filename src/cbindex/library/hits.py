@@ -1,0 +1,66 @@
+"""The results of a search."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from cbindex.features.geometry import Match
+from cbindex.library.catalogue import Catalogue, Keyframe
+from cbindex.media.images import Box
+
+
+class Scored(NamedTuple):
+    """A keyframe's place in a ranking."""
+
+    keyframe: int
+    score: float
+    distance: float | None = None
+    match: Match | None = None
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A photo or a shot, at its best keyframe. A higher `score` is better.
+
+    `verified` says that the geometry of the two pictures agrees. Such a hit has the `region` (left, top, right,
+    bottom) that the query shows, and that region's exact `outline`, both in the pixels of the displayed file.
+    """
+
+    path: Path
+    time: float | None
+    score: float
+    verified: bool
+    distance: float | None  # in the metric of the one signature that was named
+    keyframe: int
+    file: int
+    span: tuple[float, float] | None  # the start and end of its shot
+    inliers: int = 0
+    mirrored: bool = False
+    region: Box | None = None
+    outline: list[tuple[float, float]] | None = None
+
+
+def best_of_each_shot(catalogue: Catalogue, ranked: Iterable[Scored], most: int | None) -> list[Hit]:
+    """The first `most` shots in a ranking of keyframes."""
+    hits: dict[tuple[int, int], Hit] = {}
+    for scored in ranked:
+        keyframe = catalogue.keyframe(scored.keyframe)
+        if (keyframe.file, keyframe.shot) not in hits:
+            hits[keyframe.file, keyframe.shot] = _hit(catalogue, keyframe, scored)
+            if len(hits) == most:
+                break
+    return list(hits.values())
+
+
+def _hit(catalogue: Catalogue, keyframe: Keyframe, scored: Scored) -> Hit:
+    file, match = catalogue.file(keyframe.file), scored.match
+    common = scored.distance, keyframe.id, file.id, keyframe.span
+    if match is None or not match.verified:
+        return Hit(file.path, keyframe.time, scored.score, False, *common)
+    outline = np.round(match.outline * np.divide(file.size, match.size), 1)
+    region = (*outline.min(axis=0).tolist(), *outline.max(axis=0).tolist())
+    corners = [(x, y) for x, y in outline.tolist()]
+    return Hit(file.path, keyframe.time, scored.score, True, *common, match.inliers, match.mirrored, region, corners)

@@ -1,0 +1,235 @@
+"""`Library`: photos and videos, searched by example."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict
+from numbers import Integral
+from pathlib import Path
+from typing import Any, Self, TypeAlias
+
+from cbindex.collection.collection import Collection
+from cbindex.collection.store import Store
+from cbindex.errors import InputError, StoreError
+from cbindex.library import duplicates, recipes
+from cbindex.library.catalogue import File, Keyframe, Stamp
+from cbindex.library.duplicates import Duplicate
+from cbindex.library.frames import Decoded, Frame, Packed, Settings
+from cbindex.library.hits import Hit
+from cbindex.library.ingest import Outcome, Progress, absolute, ingest, is_gone
+from cbindex.library.plan import Plan, Weights, as_weights
+from cbindex.library.shelves import Shelves
+from cbindex.media.images import Box, ImageSource, read_image
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Query: TypeAlias = ImageSource | Frame | Hit | int  # a number is the id of a keyframe
+
+_FORMAT = 1
+_ALWAYS = ("asmk", "colour")
+_DEFAULT_K = 10
+
+_log = logging.getLogger("cbindex")
+
+
+class Library:
+    """Opens the library at `path`, or makes it unless `readonly` or not `create`. With no path it is temporary.
+
+    `signatures` are kept besides those of the default search: names, or names with their settings.
+    """
+
+    def __init__(
+        self,
+        path: PathLike | None = None,
+        *,
+        readonly: bool = False,
+        create: bool = True,
+        signatures: Iterable[str] | Mapping[str, Mapping[str, Any]] = (),
+    ) -> None:
+        self.store = Store(path, readonly=readonly, create=create)
+        self.path, self.readonly = self.store.path, readonly
+        try:
+            self._shelves = Shelves(self.store)
+            self._catalogue = self._shelves.catalogue
+            self._open()
+            for name in [signatures] if isinstance(signatures, str) else signatures:
+                self.prepare(name, **(signatures[name] if isinstance(signatures, Mapping) else {}))
+        except BaseException:
+            self.close()
+            raise
+
+    def _open(self) -> None:
+        if self._catalogue.read("library") is None:
+            self._start()
+        if self._catalogue.read("library")["format"] > _FORMAT:
+            raise StoreError(f"{self.path} was made by a newer cbindex: upgrade to open it")
+
+    def _start(self) -> None:
+        refusal = StoreError(f"{self.path} is not a library of photos and videos")
+        if self.readonly:
+            raise refusal
+        with self.store.transaction():
+            if self._catalogue.read("library") is None:  # or another process was quicker
+                if self.store.names:
+                    raise refusal
+                self._catalogue.write("library", {"format": _FORMAT, "settings": asdict(Settings())})
+                for name in _ALWAYS:
+                    self._shelves.enrol(name, {})
+
+    def add(
+        self, paths: PathLike | Iterable[PathLike], *, threads: int | None = None, progress: Progress | None = None
+    ) -> list[Outcome]:
+        """Index files and folders, and say what became of each file. Run it again to pick up changes, or to resume.
+
+        `progress` is called after each commit, with the outcomes of its files and the number of all files.
+        """
+        self._check_writable("add to it")
+        return ingest(self._shelves, _absolute(paths), threads, progress)
+
+    def remove(self, paths: PathLike | Iterable[PathLike] = (), *, missing: bool = False) -> list[Path]:
+        """Forget these files, and all under these folders. The files themselves stay.
+
+        With `missing`, forget only those that were deleted, of these or of all. A drive that is away is left alone.
+        """
+        self._check_writable("remove from it")
+        roots = set(_absolute(paths))
+        with self.store.transaction():
+            files = [file for root in roots if (file := self._catalogue.file_at(root))]
+            if len(files) < len(roots) or (missing and not roots):
+                files = [file for file in self.files() if not roots or roots & {file.path, *file.path.parents}]
+            files = sorted((file for file in files if not missing or is_gone(file)), key=lambda file: file.id)
+            self._shelves.remove(files)
+        return [file.path for file in files]
+
+    def search(
+        self,
+        query: Query | None = None,
+        k: int | None = None,
+        *,
+        region: Box | None = None,
+        signature: Weights | None = None,
+        index: str | None = None,
+        radius: float | None = None,
+        recall: float | None = None,
+        positives: Sequence[Query] = (),
+        negatives: Sequence[Query] = (),
+        method: str = "svm",
+        threads: int | None = None,
+    ) -> list[Hit]:
+        """The best `k` photos and shots for a picture: 10 by default, or all within `radius`.
+
+        `region` (left, top, right, bottom) searches with that part of the query. `signature` is one name, or several
+        with weights; one that the library lacks is built first, and so is an `index`. `positives` and `negatives` are
+        further examples, from which `method` learns: svm, rocchio, any or all.
+        """
+        options = {"index": index, "recall": recall, "threads": threads}
+        plan = Plan(
+            [*([] if query is None else [self.frame(query, region)]), *map(self._example, positives)],
+            list(map(self._example, negatives)),
+            as_weights(signature),
+            method,
+            _DEFAULT_K if k is None and radius is None else k,
+            radius,
+            {name: value for name, value in options.items() if value is not None},
+        )
+        for name in plan.signatures(self.signatures, can_build=not self.readonly):
+            self._require(name, index)
+        return plan.run(self._shelves)
+
+    def frame(self, query: Query, region: Box | None = None) -> Frame:
+        """A query as the library describes it. To search with it several times saves extracting its features again."""
+        if isinstance(query, Hit | Integral):
+            number = query.keyframe if isinstance(query, Hit) else int(query)
+            frame = self._catalogue.frame(number)
+            return frame if region is None else frame.cropped(region, self.file(self.keyframe(number).file).size)
+        if isinstance(query, Decoded | Packed) and region is None:
+            return query
+        settings = self._shelves.settings
+        return Decoded(read_image(query, settings.side, region).pixels, settings)  # type: ignore[arg-type]
+
+    def _example(self, example: Query) -> Frame:
+        """A path stands for the library's photo there, unless that has changed since."""
+        file = self._catalogue.file_at(absolute(example)) if isinstance(example, str | os.PathLike) else None
+        if file and file.kind == "photo" and (not file.path.exists() or Stamp.of(file.path) == file.stamp):
+            return self.frame(file.keyframes[0])
+        return self.frame(example)
+
+    def duplicates(self, *, threads: int | None = None) -> list[Duplicate]:
+        """Pairs of files that are copies of each other, less those marked by `not_a_copy`."""
+        return duplicates.photo_duplicates(self._shelves, threads)
+
+    def not_a_copy(self, a: PathLike | int, b: PathLike | int, *, undo: bool = False) -> None:
+        """Keep two files, given by path or id, out of `duplicates` until the content of either changes."""
+        self._check_writable("mark a pair")
+        with self.store.transaction():
+            duplicates.dismiss(self._catalogue, self.file(a).id, self.file(b).id, not undo)
+
+    def prepare(self, signature: str, index: str | None = None, *, threads: int | None = None, **settings: Any) -> None:
+        """Keep a signature from now on, and perhaps an index on it. It is built from what the library has stored."""
+        self._check_writable(f"build {signature}" + (f" with the index {index}" if index else ""))
+        with self.store.transaction():
+            self._shelves.enrol(signature, settings)
+            self._shelves.update(threads=threads)
+            if index:
+                self._shelves.enrol_index(signature, index)
+
+    def _require(self, signature: str, index: str | None) -> None:
+        if signature not in self.signatures:
+            recipes.recipe(signature, {})  # an unknown name is the first thing to report
+        elif not index or (collection := self._shelves[signature].collection) is None or index in collection.indexes:
+            return
+        self.prepare(signature, index)
+        _log.info("the library keeps %s from now on", f"{index} on {signature}" if index else signature)
+
+    @property
+    def signatures(self) -> dict[str, dict[str, Any]]:
+        """Those that the library keeps, with their settings."""
+        return {name: state.settings for name, state in self._shelves.states().items()}
+
+    def collection(self, signature: str) -> Collection:
+        """The rows of a signature, by keyframe id, to read. They may be replaced by the next `add`."""
+        self._require(signature, None)
+        if (collection := self._shelves[signature].collection) is None:
+            raise InputError("the library is empty: add photos or videos first")
+        return collection
+
+    def files(self) -> Iterator[File]:
+        return self._catalogue.files()
+
+    def file(self, which: PathLike | int) -> File:
+        """The file with this id or path."""
+        file = self._catalogue.file(which) if isinstance(which, int) else self._catalogue.file_at(absolute(which))
+        if file is None:
+            raise InputError(f"{which} is not in the library")
+        return file
+
+    def keyframe(self, number: int) -> Keyframe:
+        return self._catalogue.keyframe(number)
+
+    def thumbnail(self, keyframe: Hit | int) -> bytes:
+        """A stored JPEG, which is there also while the original is not."""
+        return self._catalogue.frame(keyframe.keyframe if isinstance(keyframe, Hit) else keyframe).thumbnail
+
+    @property
+    def keyframe_count(self) -> int:
+        return self._catalogue.totals.keyframes
+
+    def __len__(self) -> int:
+        """The number of files."""
+        return self._catalogue.totals.files
+
+    def _check_writable(self, purpose: str) -> None:
+        if self.readonly:
+            raise StoreError(f"{self.path} is open read-only: open it for writing to {purpose}")
+
+    def close(self) -> None:
+        self.store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _absolute(paths: PathLike | Iterable[PathLike]) -> list[Path]:
+    return [absolute(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]

@@ -1,0 +1,208 @@
+"""Keeps a collection for each of a library's signatures in step with its catalogue.
+
+A signature that learns, such as visual words, is fitted again each time the library has doubled. Its model and its
+collection are then replaced in one transaction, under a new generation number.
+"""
+
+import io
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cbindex.arrays import Array
+from cbindex.collection.collection import Collection
+from cbindex.collection.store import Store
+from cbindex.kernels.sparse import SparseRows
+from cbindex.library import recipes
+from cbindex.library.catalogue import Catalogue, File
+from cbindex.library.frames import Decoded, Frame, Packed, Settings
+from cbindex.library.recipes import FromPixels, Ranking, Recipe, Request
+from cbindex.threads import in_parallel, slices
+
+_SAMPLE = 2000  # keyframes that a model learns from
+_CHUNK = 2048  # keyframes whose rows are in memory at once, and the most that may wait for a model
+_GROWTH, _LATE_GROWTH, _LATE = 2, 8, 8192  # beyond _LATE keyframes a vocabulary is full size and changes little
+
+_log = logging.getLogger("cbindex")
+
+
+@dataclass(frozen=True)
+class _State:
+    settings: dict[str, Any]
+    generation: int = 0  # 0 until it has a collection
+    next_keyframe: int = 0  # those before it have their rows
+    due: int = 0  # the total of feature bytes at which to fit again
+    indexes: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+
+class Shelf(NamedTuple):
+    """A signature with its rows. There is no collection until the library has a picture."""
+
+    recipe: Recipe
+    collection: Collection | None
+
+    def nearest(self, query: Frame, request: Request) -> Ranking:
+        if self.collection is None:
+            return Ranking(np.empty(0, np.int64), np.empty(0))
+        return self.recipe.nearest(self.collection, self.recalled(query), request)
+
+    def recalled(self, frame: Frame) -> Frame:
+        """A keyframe of the library gets back the row that was taken from its full pixels."""
+        name, collection = self.recipe.name, self.collection
+        if collection and isinstance(self.recipe, FromPixels) and frame.keyframe is not None and name not in frame.rows:
+            frame.rows[name] = collection.get([frame.keyframe])
+        return frame
+
+    def vectors(self, keyframes: Array) -> Array:
+        """The (n, dim) rows of a signature that is one dense vector."""
+        return np.asarray(self.collection.get(keyframes)) if self.collection else np.empty((0, 0))
+
+
+class Shelves:
+    """The inside of a library: its store, catalogue, settings and signatures."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.catalogue = Catalogue(store.blobs)
+        self._loaded: dict[str, tuple[int, Shelf]] = {}
+
+    @cached_property
+    def settings(self) -> Settings:
+        return Settings(**self.catalogue.read("library")["settings"])
+
+    def states(self) -> dict[str, _State]:
+        return {name: _State(**state) for name, state in self.catalogue.read("signatures", {}).items()}
+
+    def __getitem__(self, name: str) -> Shelf:
+        state = self.states()[name]
+        generation, shelf = self._loaded.get(name, (None, None))
+        if shelf is None or generation != state.generation or not generation:
+            label, model = _label(name, state), {}
+            if stored := self.store.blobs.get(f"model/{label}"):
+                model = dict(np.load(io.BytesIO(stored)))
+            collection = self.store[label] if state.generation else None
+            shelf = Shelf(recipes.restored(name, state.settings, model), collection)
+            self._loaded[name] = state.generation, shelf
+        return shelf
+
+    def describer(self) -> Callable[[Array], Packed]:
+        """A function that takes from a picture's pixels all that the library keeps of it."""
+        wanted = [recipe for name in self.states() if isinstance(recipe := self[name].recipe, FromPixels)]
+
+        def describe(pixels: Array) -> Packed:
+            frame = Decoded(pixels, self.settings)
+            for recipe in wanted:
+                recipe.row(frame)
+            return frame.packed()
+
+        return describe
+
+    def enrol(self, name: str, settings: Mapping[str, Any]) -> None:
+        """Keep a signature from now on. `update` then gives it rows. Other settings than before start it afresh."""
+        recipe, old = recipes.recipe(name, settings), self.states().get(name)
+        if old and (not settings or _same(old.settings, recipe.settings)):
+            return
+        if isinstance(recipe, FromPixels):
+            recipe = replace(recipe, from_thumbnails=self.catalogue.totals.keyframes > 0)
+            recipe.layout()  # a model that cannot be loaded fails here
+        self._discard(name, old)
+        self._save(name, _State(recipe.settings, indexes=old.indexes if old else {}))
+
+    def enrol_index(self, name: str, index: str) -> None:
+        state, (recipe, collection) = self.states()[name], self[name]
+        parameters: dict[str, Any] = {"reduced": True} if index == recipe.name == "ca" else {}
+        if collection is not None and index not in collection.indexes:
+            collection.create_index(index, **parameters)
+            self._save(name, replace(state, indexes=state.indexes | {index: parameters}))
+
+    def update(self, fresh: Mapping[int, Packed] = {}, *, coming: int = 0, threads: int | None = None) -> None:
+        """Give every keyframe its rows. `fresh` holds frames that need not be read back.
+
+        While enough files are `coming` to outgrow a model, new keyframes wait for its successor.
+        """
+        if all(state.next_keyframe == self.catalogue.totals.next_keyframe for state in self.states().values()):
+            return
+        with self.store.transaction():
+            totals = self.catalogue.totals
+            expected = totals.feature_bytes * (1 + coming / max(1, totals.next_keyframe))
+            for name, state in self.states().items():
+                recipe, waiting = self[name].recipe, totals.next_keyframe - state.next_keyframe
+                if not waiting or (recipe.learns and coming and expected >= state.due and waiting < _CHUNK):
+                    continue
+                if totals.keyframes and (not state.generation or (recipe.learns and totals.feature_bytes >= state.due)):
+                    recipe, state = self._start_again(recipe, state, threads)
+                keyframes = self.catalogue.keyframe_ids(state.next_keyframe)
+                for run in slices(len(keyframes), _CHUNK):
+                    self._append(recipe, self.store[_label(name, state)], keyframes[run], fresh, threads)
+                self._save(name, replace(state, next_keyframe=totals.next_keyframe))
+
+    def remove(self, files: Sequence[File]) -> None:
+        """Forget files and their rows, inside a transaction."""
+        keyframes = np.array([number for file in files for number in file.keyframes], np.int64)
+        for name, state in self.states().items():
+            recipe, collection = self[name]
+            shelved = keyframes[keyframes < state.next_keyframe]
+            if collection is not None and len(shelved):
+                counts = [1] * len(shelved)
+                if recipe.rows_per_keyframe > 1:
+                    counts = [len(recipe.row(self.catalogue.frame(number))) for number in shelved.tolist()]
+                collection.delete(_row_ids(recipe, shelved, counts))
+        for file in files:
+            self.catalogue.remove(file)
+
+    def _start_again(self, recipe: Recipe, old: _State, threads: int | None) -> tuple[Recipe, _State]:
+        """An empty collection under a newly fitted model."""
+        totals, generation = self.catalogue.totals, self.catalogue.read("generation", 0) + 1
+        self.catalogue.write("generation", generation)
+        growth = _GROWTH if totals.keyframes < _LATE else _LATE_GROWTH
+        due = totals.feature_bytes + (growth - 1) * totals.feature_bytes * totals.keyframes // totals.next_keyframe
+        state = replace(old, generation=generation, next_keyframe=0, due=due)
+        self._discard(recipe.name, old)
+        if recipe.learns:
+            _log.info("learning the %s signature from %s keyframes", recipe.name, f"{totals.keyframes:,}")
+            keyframes = np.random.default_rng(0).permutation(self.catalogue.keyframe_ids())[:_SAMPLE].tolist()
+            recipe = recipe.fitted([self.catalogue.frame(number) for number in keyframes], totals.keyframes, threads)
+            np.savez(stored := io.BytesIO(), allow_pickle=False, **recipe.model)
+            self.store.blobs[f"model/{_label(recipe.name, state)}"] = stored.getvalue()
+        collection = self.store.create(_label(recipe.name, state), **recipe.layout())
+        for index, parameters in state.indexes.items():
+            collection.create_index(index, **parameters)
+        return recipe, state
+
+    def _append(
+        self,
+        recipe: Recipe,
+        collection: Collection,
+        keyframes: list[int],
+        fresh: Mapping[int, Packed],
+        threads: int | None,
+    ) -> None:
+        frames = [fresh.get(number) or self.catalogue.frame(number) for number in keyframes]
+        rows = in_parallel(recipe.row, frames, threads)
+        joined = SparseRows.concatenate(rows) if isinstance(rows[0], SparseRows) else np.vstack(rows)
+        collection.add(joined, ids=_row_ids(recipe, np.array(keyframes), list(map(len, rows))))
+
+    def _discard(self, name: str, state: _State | None) -> None:
+        if state and state.generation:
+            self.store.drop(_label(name, state))
+            self.store.blobs.pop(f"model/{_label(name, state)}", None)
+
+    def _save(self, name: str, state: _State) -> None:
+        self.catalogue.write("signatures", self.catalogue.read("signatures", {}) | {name: asdict(state)})
+
+
+def _label(name: str, state: _State) -> str:
+    return f"{name}-{state.generation}"
+
+
+def _same(stored: Mapping[str, Any], asked: Mapping[str, Any]) -> bool:
+    return all(stored[name] == value for name, value in asked.items() if name != "from_thumbnails")
+
+
+def _row_ids(recipe: Recipe, keyframes: Array, counts: Sequence[int]) -> Array:
+    places = np.arange(recipe.rows_per_keyframe)
+    return np.asarray((keyframes[:, None] * recipe.rows_per_keyframe + places)[places < np.array(counts)[:, None]])
