@@ -1,0 +1,154 @@
+"""`add`, `search` and `info` on a library of photos and videos."""
+
+import argparse
+import logging
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cbindex.cli.frame import UsageError, setting
+from cbindex.cli.output import Output
+from cbindex.errors import InputError, MediaError
+
+if TYPE_CHECKING:
+    from cbindex.library import Library, Outcome
+
+NAME = "a library of photos and videos"
+
+_HIT_COLUMNS = ("score", "distance", "verified", "time", "path")
+
+
+def add_options(verb: str, group: argparse._ArgumentGroup) -> None:
+    if verb == "add":
+        group.add_argument(
+            "--signature",
+            action="append",
+            metavar="NAME[:SETTING=VALUE,...]",
+            help="keep this signature too; may be repeated",
+        )
+        group.add_argument("--deep", action="store_true", help="fuse DINOv2 into the default search")
+    elif verb == "search":
+        group.add_argument(
+            "--signature",
+            action="append",
+            type=weights,
+            metavar="NAME[=WEIGHT],...",
+            help="rank by these signatures in place of the default search",
+        )
+        group.add_argument("--region", type=_box, metavar="LEFT,TOP,RIGHT,BOTTOM", help="use this part of the query")
+        for option, meaning in ("--positive", "more of what is wanted"), ("--negative", "what is not wanted"):
+            group.add_argument(option, nargs="+", action="extend", type=Path, metavar="PICTURE", help=meaning)
+        group.add_argument("--method", help="how to learn from examples: svm (the default), rocchio, any or all")
+
+
+def claims(store: Path, inputs: Sequence[Path]) -> bool:
+    """As the last kind to be asked, it takes whatever the others leave."""
+    return True
+
+
+def open_library(store: Path, *, readonly: bool = False) -> "Library":
+    """A library that exists. It is read-only also where its folder is."""
+    from cbindex.library import Library
+
+    return Library(store, readonly=readonly or not os.access(store, os.W_OK), create=False)
+
+
+def progress_bar(args: argparse.Namespace, unit: str, total: int | None = None) -> Any:
+    from tqdm import tqdm
+
+    return tqdm(total=total, unit=f" {unit}", disable=args.quiet or None, leave=False)
+
+
+def add(args: argparse.Namespace, out: Output) -> None:
+    from cbindex.library import Library, recipes
+
+    signatures = dict(map(_with_settings, [*(["dinov2"] if args.deep else []), *(args.signature or [])]))
+    for name, settings in signatures.items():
+        recipes.recipe(name, settings)
+    if not args.store.exists() and (absent := [path for path in args.inputs if not os.path.lexists(path)]):
+        raise InputError(f"there is no file or folder {absent[0]}")
+    with Library(args.store, signatures=signatures) as library, progress_bar(args, "files") as bar:
+
+        def show(outcomes: Sequence["Outcome"], total: int) -> None:
+            bar.clear()
+            for outcome in outcomes:
+                out.record(asdict(outcome))
+                if outcome.reason:
+                    out.line(f"{outcome.status} {outcome.path}: {outcome.reason}")
+            bar.total = total
+            bar.update(len(outcomes))
+
+        counts = Counter(outcome.status for outcome in library.add(args.inputs, threads=args.threads, progress=show))
+        bar.close()
+        summary = ", ".join(f"{count:,} {status}" for status, count in counts.items()) or "no files found"
+        out.line(f"{summary}; the library holds {len(library):,}")
+
+
+def search(args: argparse.Namespace, out: Output) -> int:
+    """A query that cannot be read does not stop the others, but makes the exit status 1."""
+    signature = {name: weight for given in args.signature or [] for name, weight in given.items()}
+    if args.radius is not None and len(signature) != 1:
+        raise UsageError("--radius needs one --signature, in whose metric it is measured")
+    options = {name: getattr(args, name) for name in ("region", "index", "radius", "recall", "threads", "method")}
+    options |= {"signature": signature, "positives": args.positive, "negatives": args.negative}
+    status = 0
+    with open_library(args.store) as library:
+        for query in args.inputs:
+            try:
+                hits = library.search(
+                    query, args.k, **{name: each for name, each in options.items() if each is not None}
+                )
+            except MediaError as error:
+                logging.getLogger("cbindex").error("error: %s", error)
+                status = 1
+                continue
+            records = list(map(asdict, hits))
+            out.record({"query": query, "hits": records})
+            proved = signature or any(hit.verified for hit in hits)
+            out.line(f"{query}: {len(hits)} hits" + ("" if proved else ", but no confident match"))
+            out.table(records, [name for name in _HIT_COLUMNS if not signature or name != "verified"])
+    return status
+
+
+def info(args: argparse.Namespace, out: Output) -> None:
+    with open_library(args.store, readonly=True) as library:
+        kinds = Counter(f"{file.kind}s" for file in library.files())
+        size = sum(each.stat().st_size for each in args.store.iterdir())
+        totals = {"kind": "library", "files": len(library), **kinds, "keyframes": library.keyframe_count, "bytes": size}
+        signatures = [_described(library, name) for name in library.signatures]
+    out.fields(totals | {"signatures": signatures} if out.as_json else totals)
+    out.line()
+    out.table(signatures)
+
+
+def weights(text: str) -> dict[str, float]:
+    """The argument type of NAME[=WEIGHT],..."""
+    parts = [part.strip().lower().partition("=") for part in text.split(",")]
+    return {name: float(weight) if equals else 1.0 for name, equals, weight in parts}
+
+
+def _described(library: "Library", name: str) -> dict[str, Any]:
+    described: dict[str, Any] = {"signature": name}
+    if library.keyframe_count:
+        collection = library.collection(name)
+        described |= {"metric": collection.metric, "dim": collection.dim, "indexes": list(collection.indexes)}
+    return described
+
+
+def _with_settings(text: str) -> tuple[str, dict[str, Any]]:
+    name, _, settings = text.partition(":")
+    try:
+        return name.lower(), dict(map(setting, settings.split(",") if settings else []))
+    except argparse.ArgumentTypeError as error:
+        raise UsageError(f"--signature {text}: {error}") from error
+
+
+def _box(text: str) -> tuple[float, ...]:
+    try:
+        left, top, right, bottom = map(float, text.split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected four numbers with commas between, not {text!r}") from None
+    return left, top, right, bottom

@@ -1,0 +1,92 @@
+"""`remove`, `duplicates` and `evaluate`, on a library."""
+
+import argparse
+from dataclasses import asdict
+from pathlib import Path
+
+from cbindex.cli.frame import UsageError, Verbs, positive_int
+from cbindex.cli.library_store import open_library, progress_bar, weights
+from cbindex.cli.output import Output
+from cbindex.errors import InputError
+
+_PAIR_COLUMNS = ("relation", "a", "a_coverage", "a_range", "b", "b_coverage", "b_range")
+_SCORE_COLUMNS = ("signature", "queries", "precision", "recall", "map", "nmap", "anr", "ar", "anmrr", "ukbench")
+
+
+def register(verbs: Verbs) -> None:
+    remove = verbs.add("remove", _remove, "make a library forget files; the files themselves stay")
+    duplicates = verbs.add("duplicates", _duplicates, "list the copies in a library")
+    evaluate = verbs.add("evaluate", _evaluate, "score a library's searches against ground truth")
+    for parser in remove, duplicates, evaluate:
+        parser.add_argument("store", type=Path, metavar="STORE", help="the library's folder")
+
+    remove.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="files and folders")
+    remove.add_argument("--missing", action="store_true", help="only files that were deleted, not those offline")
+
+    duplicates.add_argument("--not-a-copy", nargs=2, type=Path, metavar=("A", "B"), help="never list this pair again")
+    duplicates.add_argument("--undo", action="store_true", help="with --not-a-copy: list the pair again")
+
+    truth = evaluate.add_mutually_exclusive_group(required=True)
+    truth.add_argument("--folders", action="store_true", help="files in one folder are relevant to each other")
+    truth.add_argument("--groups", type=positive_int, metavar="N", help="so are files numbered in runs of N")
+    truth.add_argument("--csv", type=Path, help="a table of path and group, or of query and relevant")
+    evaluate.add_argument(
+        "--signature",
+        action="append",
+        metavar="NAME[=WEIGHT],...",
+        help="one row each; `default` is the default search",
+    )
+    evaluate.add_argument("-k", type=positive_int, help="the rank for precision and recall (default: 10)")
+    evaluate.add_argument("--depth", type=positive_int, help="hits per query (default: 1000)")
+    evaluate.add_argument("--plot", type=Path, metavar="FILE", help="draw the 11-point curves: .png, .svg or .pdf")
+    for parser in duplicates, evaluate:
+        parser.add_argument("--threads", type=positive_int, help="default: every core")
+
+
+def _remove(args: argparse.Namespace, out: Output) -> None:
+    if not args.paths and not args.missing:
+        raise UsageError("name files or folders, or give --missing")
+    with open_library(args.store) as library:
+        removed = library.remove(args.paths, missing=args.missing)
+        if not removed and not args.missing:
+            raise InputError("the library holds none of these files")
+        for path in removed:
+            out.record({"path": path, "status": "removed"})
+        out.line(f"{len(removed):,} removed; the library holds {len(library):,}")
+
+
+def _duplicates(args: argparse.Namespace, out: Output) -> None:
+    if args.undo and not args.not_a_copy:
+        raise UsageError("--undo goes with --not-a-copy")
+    with open_library(args.store, readonly=not args.not_a_copy) as library:
+        if args.not_a_copy:
+            library.not_a_copy(*args.not_a_copy, undo=args.undo)
+            return
+        pairs = library.duplicates(threads=args.threads)
+    out.records(map(asdict, pairs), _PAIR_COLUMNS)
+    if not pairs:
+        out.line("no copies found")
+
+
+def _evaluate(args: argparse.Namespace, out: Output) -> None:
+    from cbindex.evaluation import ground_truth, plots
+    from cbindex.evaluation.retrieval import evaluate
+
+    try:
+        signatures = {text: None if text == "default" else weights(text) for text in args.signature or ["default"]}
+    except ValueError as error:
+        raise UsageError(f"--signature takes NAME[=WEIGHT],...: {error}") from error
+    options = {name: value for name in ("k", "depth", "threads") if (value := getattr(args, name))}
+    with open_library(args.store) as library:
+        photos = [file.path for file in library.files() if file.kind == "photo"]
+        if args.csv:
+            truth = ground_truth.from_csv(args.csv)
+        else:
+            truth = (
+                ground_truth.from_groups_of(photos, args.groups) if args.groups else ground_truth.from_folders(photos)
+            )
+        with progress_bar(args, "queries", len(truth.relevant) * len(signatures)) as bar:
+            scores = evaluate(library, truth, signatures, progress=bar.update, **options)
+    out.records(({"signature": label, **asdict(each)} for label, each in scores.items()), _SCORE_COLUMNS)
+    if args.plot:
+        plots.plot_eleven_point(scores, args.plot)
