@@ -18,6 +18,7 @@ from cbindex.errors import CbindexError
 _GROUPS = [
     "stores",
     "library_verbs",
+    "video",
 ]
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
 

@@ -1,0 +1,36 @@
+"""Benchmarks for video. Quality does not depend on load; run the `-speed` ones on a quiet machine.
+
+    python bench/video.py shots DATA
+
+DATA holds the folders shots, clips, edited_videos and corel. Composed videos are made once and kept in --cache.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import video_edits
+
+BENCHMARKS = {
+    "shots": video_edits.shot_quality,
+    "shots-speed": video_edits.shot_speed,
+    "keyframes": video_edits.keyframe_quality,
+    "scenes": video_edits.scene_quality,
+}
+
+
+def main():
+    listing = "\n".join(f"{name:18}{run.__doc__.splitlines()[0]}" for name, run in BENCHMARKS.items())
+    parser = argparse.ArgumentParser(description=__doc__, epilog=listing, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("benchmark", choices=BENCHMARKS)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir()) / "cbindex-video-bench")
+    parser.add_argument("--clips", type=int, default=56, help="how many clips to edit into copies")
+    parser.add_argument("--seed", type=int, default=10, help="of the composed videos and the stills")
+    parser.add_argument("--no-peers", action="store_true")
+    args = parser.parse_args()
+    BENCHMARKS[args.benchmark](args)
+
+
+if __name__ == "__main__":
+    main()

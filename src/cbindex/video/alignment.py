@@ -1,0 +1,161 @@
+"""From a pair of like keyframes to the stretch of time over which two videos go on agreeing."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from cbindex.arrays import Array
+from cbindex.video.overlay import MIRROR, Overlay, greys, inside_bars
+from cbindex.video.track import RATE, Track, evenly_spaced
+
+REACH = 11.0  # seconds: how far a moment can lie from the keyframe that stands for it
+
+_PROBE = 20  # samples round the keyframe that are fitted first
+_LEAST_PROBE = 12  # of which this many must agree
+_SPEEDS = 2 ** (np.arange(-9, 10) / 9)
+_HOPELESS, _AGREED, _SURE = 0.25, 0.68, 0.88  # mean agreement of a probe
+_CONTINUES = 0.45  # agreement of one further sample
+_MOVING, _MOVES_ALIKE = 0.15, 0.3
+
+
+@dataclass(frozen=True)
+class Segment:
+    """Footage that two videos share, in seconds of each. `transform` takes a's picture to b's."""
+
+    a_start: float
+    a_end: float
+    b_start: float
+    b_end: float
+    agreement: float = 1.0
+    transform: Array = field(default_factory=lambda: np.eye(3), compare=False, repr=False)
+
+    def swapped(self) -> "Segment":
+        back = np.linalg.inv(self.transform)
+        return Segment(self.b_start, self.b_end, self.a_start, self.a_end, self.agreement, back)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The best line through time for a probe: its `rows` agree with the `columns` of the searched samples."""
+
+    overlay: Overlay
+    rows: Array
+    columns: Array
+    speed: float
+    agreement: float
+    moves_alike: bool
+
+
+class Probe:
+    """A moment of video `a`, to be sought `within` a range of seconds of video `b`, where `b_time` looks like it."""
+
+    def __init__(self, a: Track, a_time: float, b: Track, b_time: float, within: tuple[float, float]) -> None:
+        self._tracks = a, b
+        first = int(np.clip(a_time * RATE - _PROBE // 2, 0, max(0, len(a) - _PROBE)))
+        self._samples = np.arange(first, min(len(a), first + _PROBE)), b.between(*within)
+        self._greys = greys(a, self._samples[0]), greys(b, self._samples[1])
+        self._boxes = [
+            inside_bars(greys(track, track.between(time - 0.2, time + 0.2, 3)))
+            for track, time in ((a, a_time), (b, b_time))
+        ]
+
+    def fit(self, transform: Array | None, *, mirrored: bool = False) -> Fit | None:
+        """The best fit, if it convinces, by a `transform` from local features, or by laying picture on picture.
+
+        Keyframes of two copies seldom show the same instant, so their transform includes some camera motion: it is
+        fitted again once the times are known.
+        """
+        if transform is not None:
+            mirrored = bool(np.linalg.det(transform) < 0)
+        whole = self._boxes[1] @ (MIRROR if mirrored else np.eye(3)) @ np.linalg.inv(self._boxes[0])
+        best = None
+        for guess in (whole, transform):
+            fit = None if guess is None else self._line(guess)
+            if fit and (not best or fit.agreement > best.agreement):
+                best = fit
+            if best and best.agreement > _SURE + 0.08:
+                break
+        for _ in range(3):
+            if not best or not _HOPELESS < best.agreement < _SURE:
+                break
+            pairs = evenly_spaced(len(best.rows), 4)
+            tighter = best.overlay.tightened(self._greys[0][best.rows[pairs]], self._greys[1][best.columns[pairs]])
+            fit, before = self._line(tighter.transform), best.agreement
+            if fit and fit.agreement > before:
+                best = fit
+            if best.agreement < before + 0.04:
+                break
+        return best if best and best.agreement > _AGREED and best.moves_alike else None
+
+    def time_of(self, fit: Fit) -> float:
+        """When the probe's first agreeing sample shows in b."""
+        return float(self._samples[1][fit.columns[0]] / RATE)
+
+    def segment(self, fit: Fit) -> Segment:
+        """Follow a fit backwards and forwards until the videos part."""
+        a = int(self._samples[0][fit.rows[len(fit.rows) // 2]])
+        b = float(self._samples[1][fit.columns[len(fit.rows) // 2]])
+        (a_first, b_first), (a_last, b_last) = (self._follow(fit, a, b, direction) for direction in (-1, 1))
+        a_start, a_end, b_start, b_end = (round(each / RATE, 2) for each in (a_first, a_last + 1, b_first, b_last + 1))
+        return Segment(a_start, a_end, b_start, b_end, fit.agreement, fit.overlay.transform)
+
+    def _line(self, transform: Array) -> Fit | None:
+        overlay = Overlay.of(transform, *self._boxes)
+        if overlay is None:
+            return None
+        ours, theirs = (self._describe(overlay, side, self._samples[side], self._greys[side]) for side in (0, 1))
+        count, needed = len(ours), min(len(ours), len(theirs), _LEAST_PROBE)
+        speeds = _SPEEDS if count > 1 else np.ones(1)
+        slants = np.round(speeds[:, None] * (np.arange(count) - count // 2)).astype(int)
+        table = np.pad(ours @ theirs.T, ((0, 0), (count, count)))
+        lines = sliding_window_view(table, len(theirs), axis=1)[np.arange(count), slants + count]  # speed, row, centre
+        # Only the best rows count in full, since the shared footage may begin or end within the probe.
+        best_rows = np.sort(lines, axis=1)[:, -needed:].mean(axis=1)
+        merit = best_rows + 0.05 * lines.mean(axis=1)
+        # Where nothing moves, the plainest explanation wins: the same speed, and the same start.
+        merit[speeds == 1] += 0.001 + 0.001 * (self._samples[1] == self._samples[0][count // 2])
+        speed, centre = np.unravel_index(merit.argmax(), merit.shape)
+        rows = np.sort(np.argsort(lines[speed, :, centre])[-needed:])
+        columns = (centre + slants[speed, rows]).clip(0, len(theirs) - 1)
+        alike = _move_alike(ours[rows], theirs[columns])
+        return Fit(overlay, rows, columns, float(speeds[speed]), float(best_rows[speed, centre]), alike)
+
+    def _follow(self, fit: Fit, a_origin: int, b_origin: float, direction: int) -> tuple[int, float]:
+        """The last samples that agree. Each stride may bend the line a little, so errors of speed do not add up."""
+        a, b, speed = a_origin, b_origin, fit.speed
+        a_length, b_length = map(len, self._tracks)
+        while room := (a_length - 1 - a if direction > 0 else a):
+            stride = min(max(_PROBE, abs(a - a_origin)), 128)
+            steps = direction * np.arange(1, min(stride, room) + 1)
+            bends = np.arange(-3, 3.5, 0.5)[:, None] / stride
+            paths = b + (speed + bends) * steps
+            columns = np.round(paths).astype(int).clip(0, b_length - 1)
+            searched = np.arange(columns.min(), columns.max() + 1)
+            table = self._describe(fit.overlay, 0, a + steps) @ self._describe(fit.overlay, 1, searched).T
+            gains = table[np.arange(len(steps)), columns - searched[0]] - _CONTINUES - 0.01 * np.abs(bends)
+            gains[self._tracks[0].blank[a + steps] & self._tracks[1].blank[columns]] = 0
+            gains[np.abs(paths - columns) > 1] = -1
+            totals = gains.cumsum(axis=1)
+            path, last = np.unravel_index(totals.argmax(), totals.shape)
+            if totals[path, last] <= 0:
+                break
+            a, b = a + int(steps[last]), float(np.clip(paths[path, last], 0, b_length - 1))
+            if last < stride // 2:
+                break
+            speed = (b - b_origin) / (a - a_origin)
+        return a, b
+
+    def _describe(self, overlay: Overlay, side: int, samples: Array, pictures: Array | None = None) -> Array:
+        track = self._tracks[side]
+        described = overlay.describe(side, greys(track, samples) if pictures is None else pictures)
+        described[track.blank[samples]] = 0
+        return described
+
+
+def _move_alike(ours: Array, theirs: Array) -> bool:
+    """Two takes from one fixed camera agree in their scenery, but not in what changes."""
+    ours, theirs = ours - ours.mean(axis=0), theirs - theirs.mean(axis=0)
+    energies = np.array([np.vdot(ours, ours), np.vdot(theirs, theirs)])
+    still = energies.min() < _MOVING**2 * len(ours)
+    return bool(still or np.vdot(ours, theirs) > _MOVES_ALIKE * np.sqrt(energies.prod()))

@@ -1,0 +1,27 @@
+"""Small videos made of scikit-image's photos."""
+
+from functools import cache
+
+import cv2
+import numpy as np
+from skimage import data
+
+WIDTH, HEIGHT = 192, 108
+
+
+@cache
+def photo(name):
+    pixels = getattr(data, name)()
+    return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB) if pixels.ndim == 2 else pixels
+
+
+def shot(name, count, speed=(1.0, 0.3), start=(0, 0), size=(WIDTH, HEIGHT)):
+    """Frames of a camera that moves over a photo by `speed` pixels a frame."""
+    large = cv2.resize(photo(name), (2 * size[0], 3 * size[1]), interpolation=cv2.INTER_AREA)
+    places = np.add(start, np.outer(np.arange(count), speed))
+    shifts = (np.array([[1, 0, -x], [0, 1, -y]], float) for x, y in places)
+    return [cv2.warpAffine(large, shift, size, borderMode=cv2.BORDER_WRAP) for shift in shifts]
+
+
+def plain(colour, count, size=(WIDTH, HEIGHT)):
+    return [np.full((size[1], size[0], 3), colour, np.uint8)] * count

@@ -1,0 +1,91 @@
+import cv2
+import numpy as np
+import pytest
+from footage import HEIGHT, WIDTH, plain, shot
+
+from cbindex.video import cascade
+from cbindex.video.copies import Lead, coverage, novel, overlap, temporal_support
+from cbindex.video.track import RATE, Track
+
+
+def lively(name, count, seed=0, speed=(0.3, 0.5)):
+    """A pan with a disc that wanders over it, so that no two moments differ by a mere shift."""
+    places = np.random.default_rng(seed).normal(0, 9, (count, 2)).cumsum(axis=0) % (100, 50) + (46, 29)
+    pictures = shot(name, count, speed)
+    return [cv2.circle(each, at, 22, (250, 250, 0), -1) for each, at in zip(pictures, places.astype(int), strict=True)]
+
+
+def shared(a, b, *times, transform=None):
+    leads = [Lead(a_time, b_time, 1, lambda: transform, False) for a_time, b_time in times]
+    return overlap(Track.of(a), Track.of(b), leads)
+
+
+def ranges(found):
+    return [*found.a_range, *found.b_range]
+
+
+def test_an_excerpt_is_placed_to_the_sample():
+    whole = lively("astronaut", 200)
+    found = shared(whole[75:125], whole, (1, 9))
+    assert (found.relation, ranges(found)) == ("contained", pytest.approx([0, 4, 6, 10], abs=0.1))
+    assert (found.a_coverage, found.b_coverage) == pytest.approx((1, 0.25), abs=0.02)
+
+
+def test_a_change_of_speed_is_followed_to_the_end():
+    whole = lively("astronaut", 500)
+    found = shared([whole[int(at)] for at in np.arange(0, 500, 1.13)], whole, (3, 3))
+    assert (found.relation, ranges(found)) == ("same content", pytest.approx([0, 35.4, 0, 40], abs=0.3))
+
+
+def test_a_rough_transform_is_tightened():
+    whole = lively("astronaut", 50)
+    crop = [picture[20:, 38:172] for picture in whole]
+    exact = np.array([[134 / WIDTH, 0, 38 / WIDTH], [0, 88 / HEIGHT, 20 / HEIGHT], [0, 0, 1]])
+    found = shared(crop, whole, (2, 2), transform=exact + np.outer([0.04, -0.03, 0], [0, 0, 1]))
+    assert found.segments[0].transform == pytest.approx(exact, abs=0.015)
+
+
+def test_an_intro_is_a_shared_segment_and_black_is_no_evidence():
+    intro = plain(0, 50) + lively("rocket", 25)
+    found = shared(intro + lively("coffee", 75), intro + lively("chelsea", 100), (5, 5), (1, 1))
+    assert (found.relation, ranges(found)) == ("shared segment", pytest.approx([4, 6, 4, 6], abs=0.1))
+    assert (found.a_coverage, found.b_coverage) == pytest.approx((0.25, 0.2), abs=0.02)
+    assert shared(plain(0, 40), plain(0, 40), (1, 1)) is None
+
+
+def test_reordered_parts_give_a_segment_each():
+    first, second = lively("astronaut", 40), lively("coffee", 60)
+    found = shared(first + second, second + first, (1, 6), (5, 2))
+    assert [(each.a_start, each.b_start) for each in found.segments] == [(0, 4.8), (3.2, 0)]
+    assert found.relation == "same content"
+
+
+def test_another_take_from_a_fixed_camera_is_no_copy():
+    assert shared(*(lively("astronaut", 40, seed, speed=(0, 0)) for seed in (1, 2)), (1, 1)) is None
+
+
+def test_a_frozen_picture_is_a_copy_of_itself():
+    still = shot("coffee", 60, (0, 0))
+    assert ranges(shared(still, still, (0.4, 0.4))) == [0, 4.8, 0, 4.8]
+
+
+def test_matches_that_agree_in_time_support_each_other():
+    support = temporal_support(np.array([0, 10, 20, 30, 5.0]), np.array([50, 60, 70.5, 80, 9]), np.ones(5))
+    assert support.tolist() == [2, 2, 2, 2, 1]
+
+
+def test_coverage_counts_overlaps_once_and_blanks_never():
+    assert coverage([(0, 4), (2, 6)], np.arange(10 * RATE) < 2 * RATE) == 0.5
+
+
+def test_novelty_compares_only_with_what_was_kept():
+    copies = {"ab", "ba", "bc", "cb"}
+    assert novel("abc", lambda x, y: x + y in copies) == ["a", "c"]
+    assert novel("bac", lambda x, y: x + y in copies) == ["b"]
+
+
+def test_redundancy_on_a_worked_example():
+    assert cascade.redundancy(*cascade.matched_keyframes(10, 5, lambda a, b: a == b + 3 and b < 4)) == pytest.approx(
+        0.6
+    )
+    assert cascade.redundancy(*cascade.matched_keyframes(20, 20, lambda a, b: a == b + 6)) == 0
