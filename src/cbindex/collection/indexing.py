@@ -26,7 +26,7 @@ _CALIBRATED_ROWS = 2048  # below this, the engine's own exact search is as quick
 
 def automatic_indexes(metric: Metric, sparse: bool) -> dict[str, IndexEntry]:
     """What the engine keeps, unasked, for such rows."""
-    choices = {"inverted": False} if sparse else {"ivf": False}
+    choices = {"inverted": False} if sparse else {"ivf": False, "graph": True}
     return {
         AUTOMATIC + name: IndexEntry(name, {}, lazy)
         for name, lazy in choices.items()

@@ -158,7 +158,7 @@ def probing(clusters: Clusters, coding: Coding, request: Request, probes: int) -
     capacity, width = request.capacity, coding.frame.width
     itinerary = Itinerary.prepare(clusters.lists, Coded.empty(capacity, coding.leading, width), probes)
     gather = Gather.prepare(capacity, min(_finalists(request.k, probes), request.rows))
-    projector = coding.quick.projector(coding.leading * width)
+    projector = coding.quick.projector()
     return Walk(_probe, Probe(projector, itinerary, gather, coding.ruler(capacity), float(clusters.peak_lifts.max())))
 
 

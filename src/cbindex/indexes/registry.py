@@ -9,6 +9,7 @@ from cbindex.indexes.structure import Structure
 _BUILT_IN = {
     "flat": "ivf:Flat",
     "ivf": "ivf:Ivf",
+    "graph": "graph:Graph",
     "inverted": "inverted:Inverted",
 }
 

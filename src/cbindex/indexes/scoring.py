@@ -78,11 +78,10 @@ class QuickAxes(Struct):
         coded.terms[..., 1] = 0
         return cls(centring, Codes.pack(coded), width)
 
-    def projector(self, size: int) -> "QuickProjector":
-        """`size` is the least length of its output."""
+    def projector(self) -> "QuickProjector":
         levels, blocks, _ = self.axes.blocks.shape
         centred = aligned((1, levels * self.width), np.float32)
-        out = aligned((1, max(size, BLOCK * blocks)), np.float32) if blocks else centred
+        out = aligned((1, BLOCK * blocks), np.float32) if blocks else centred
         return QuickProjector(self, centred, Coded.empty(1, levels, self.width), out)
 
 
@@ -104,9 +103,9 @@ class QuickProjector(Struct):
 
 @inline
 def rerank(found: Collector, q: int, ruler: Ruler, shortlist: Shortlist, entry: int, rows: Array) -> None:
-    """Refine the admitted candidates of shortlist `entry` that may belong among the hits; `rows` maps its items.
+    """Refine the admitted candidates of shortlist `entry` that may belong among the hits.
 
-    The most promising go first. How far off their estimates were then says which of the rest deserve a look.
+    Its items are rows, or places in `rows` unless that is empty. The most promising go first. How far off their estimates were then says which of the rest deserve a look.
     """
     count, scores = shortlist.counts[entry], address_of(shortlist.scores, entry)
     if not count:
@@ -121,7 +120,8 @@ def rerank(found: Collector, q: int, ruler: Ruler, shortlist: Shortlist, entry: 
                 while passing:
                     place = first + lowest_bit(passing)
                     passing &= passing - 1
-                    row, estimate = rows[shortlist.items[entry, place]], shortlist.scores[entry, place]
+                    item, estimate = shortlist.items[entry, place], shortlist.scores[entry, place]
+                    row = rows[item] if len(rows) else item
                     if not refining:
                         found.expect(row)
                     elif first_round or estimate + margin <= ruler.score(q, found.reach(q)):

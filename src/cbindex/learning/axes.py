@@ -12,6 +12,7 @@ from cbindex.kernels.jit import inline, kernel
 from cbindex.kernels.memory import address_of, aligned
 from cbindex.kernels.simd import PANEL, PANEL_ROWS, multiply_panel
 from cbindex.kernels.structs import Struct
+from cbindex.threads import slices
 
 TILE = 64  # rows projected together, while a panel of the matrix is in cache
 _OUTLYING = 8  # times the median distance from the median
@@ -104,10 +105,19 @@ class Frame(Struct):
         if dim > min(_WIDEST_ROTATED, 2 * count):
             return cls(centring, np.empty((0, dim, PANEL), np.float32), np.full(levels, 1 / levels), width)
         variances, axes = principal_axes(centred)
-        firsts = range(0, levels * width, width)
-        matrix = np.hstack([spread_evenly(axes[:, first : first + width], width, random) for first in firsts])
-        panels = np.ascontiguousarray(matrix.reshape(dim, -1, PANEL).transpose(1, 0, 2), np.float32)
-        return cls(centring, panels, np.array([variances[first : first + width].sum() for first in firsts]), width)
+        return cls.of_axes(centring, axes, variances, width, random)
+
+    @classmethod
+    def of_axes(cls, centring: Centring, axes: Array, variances: Array, width: int, random: np.random.Generator) -> "Frame":
+        """From principal axes; if they are not all there, it keeps no more than lower bounds."""
+        levels = list(slices(axes.shape[1], width))
+        matrix = np.hstack([spread_evenly(axes[:, level], width, random) for level in levels])
+        return cls.of_matrix(centring, matrix, width, [variances[level].sum() for level in levels])
+
+    @classmethod
+    def of_matrix(cls, centring: Centring, matrix: Array, width: int, variances: Any = 1.0) -> "Frame":
+        panels = np.ascontiguousarray(matrix.reshape(len(matrix), -1, PANEL).transpose(1, 0, 2), np.float32)
+        return cls(centring, panels, np.full(matrix.shape[1] // width, variances, np.float64), width)
 
     def matrix(self) -> Array:
         """The rotation, float32 (dim, levels * width)."""
