@@ -19,6 +19,8 @@ _GROUPS = [
     "stores",
     "library_verbs",
     "video",
+    "indexes",
+    "compare",
 ]
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
 

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol
 
-from cbindex.cli import library_store
+from cbindex.cli import library_store, vectors
 from cbindex.cli.frame import UsageError, Verbs, positive_int, share
 from cbindex.cli.output import Output
 from cbindex.errors import InputError
@@ -31,7 +31,7 @@ class StoreKind(Protocol):
     def info(self, args: argparse.Namespace, out: Output) -> int | None: ...
 
 
-_KINDS: list[StoreKind] = [library_store]  # the first to claim a store serves it
+_KINDS: list[StoreKind] = [vectors, library_store]  # the first to claim a store serves it
 
 
 def register(verbs: Verbs) -> None:

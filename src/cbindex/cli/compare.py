@@ -1,0 +1,74 @@
+"""`cbindex compare`."""
+
+import argparse
+from itertools import product
+from pathlib import Path
+
+from cbindex.cli.frame import Verbs, positive_int, share
+from cbindex.cli.output import Output
+from cbindex.cli.vectors import add_layout_options, add_metric_options, given, vector_file
+
+
+def register(verbs: Verbs) -> None:
+    parser = verbs.add("compare", _compare, "measure every index structure on your vectors, and recommend one")
+    parser.add_argument("data", type=Path, metavar="DATA", help="a vector file or a store")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for the report; run again to resume")
+    parser.add_argument("--budget", type=float, metavar="SECONDS", help="time to share out (default: 600)")
+    parser.add_argument("--recall", type=share, default=0.95, help="the level to rank at (default: %(default)s)")
+    parser.add_argument("--cache", type=Path, metavar="DIR", help="keep built indexes here, and use them again")
+    parser.add_argument("--fresh", action="store_true", help="measure everything again")
+
+    data = parser.add_argument_group("data")
+    add_metric_options(data)
+    data.add_argument("--queries", type=Path, metavar="FILE", help="default: DATA's own, or rows held out from it")
+    data.add_argument("--query-count", type=positive_int, metavar="N", help="use at most so many (default: 1000)")
+    data.add_argument("--seed", type=int, help="for held-out queries, filters and builds (default: 0)")
+    data.add_argument("--dims", type=positive_int, nargs="+", metavar="N", help="repeat on so many principal axes")
+    data.add_argument("--sizes", type=positive_int, nargs="+", metavar="N", help="repeat on so many of the rows")
+    add_layout_options(data)
+
+    workloads = parser.add_argument_group("workloads", "Each takes several values, and all combinations are run.")
+    size = workloads.add_mutually_exclusive_group()
+    size.add_argument("-k", type=positive_int, nargs="+", help="neighbours (default: 10)")
+    size.add_argument("--radius", type=float, nargs="+", help="range queries instead")
+    workloads.add_argument("--batch", type=positive_int, nargs="+", metavar="N", help="queries per call (default: 1)")
+    workloads.add_argument("--threads", type=positive_int, nargs="+", metavar="N", help="default: 1")
+    workloads.add_argument("--filter", dest="share", type=share, nargs="+", help="filter to this share of the rows")
+
+    contenders = parser.add_argument_group("contenders")
+    contenders.add_argument("--structures", nargs="+", metavar="NAME", help="default: all, and cbindex, its planner")
+    contenders.add_argument(
+        "--peers", nargs="*", metavar="NAME", help="faiss, hnswlib, symphonyqg, scikit-learn; alone, all of them"
+    )
+
+
+def _compare(args: argparse.Namespace, out: Output) -> int:
+    from cbindex.evaluation.compare import Workload, compare, default_contenders, load_problem, peers_named
+    from cbindex.evaluation.comparison.results import spelled
+
+    varied = given(args, "k", "radius", "batch", "threads", "share")
+    peers = [] if args.peers is None else peers_named(args.peers)
+    data = args.data if args.data.is_dir() else vector_file(args.data, args)
+    queries = args.queries and vector_file(args.queries, args)
+    results = compare(
+        load_problem(data, queries, **given(args, "metric", "p", "query_count", "seed")),
+        args.out,
+        [*(args.structures or default_contenders()), *peers],
+        [Workload(**dict(zip(varied, values, strict=True))) for values in product(*varied.values())],
+        resume=not args.fresh,
+        on_point=lambda point: out.record(point.as_record()),
+        **given(args, "dims", "sizes", "recall", "budget", "cache"),
+    )
+    for case in results.cases():
+        first = case.points[0]
+        out.line(f"{first.rows:,} rows of {first.dim:,} values, {first.workload}")
+        points = [*case.ranking(args.recall), *case.select(status="failed").points]
+        records = [point.as_record() | {"setting": spelled(point.setting)} for point in points]
+        out.table(records, ["contender", "setting", "recall", "qps", "p99_ms", "build_seconds", "bytes", "reason"])
+        for label, point in case.recommended(args.recall).items():
+            out.line()
+            for line in f"{label}:", *(f"    {each}" for each in (point.code or "").splitlines()):
+                out.line(line)
+        out.line()
+    out.line(f"Report: {args.out / 'report.html'}")
+    return 0 if results.fastest() else 1

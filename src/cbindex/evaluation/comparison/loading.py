@@ -1,0 +1,78 @@
+"""Making a problem from an array, a vector file or a store."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import cbindex
+from cbindex.arrays import Array, Sparse
+from cbindex.collection.schema import Schema
+from cbindex.errors import InputError
+from cbindex.evaluation.comparison.problem import Problem
+from cbindex.evaluation.vector_files import VectorFile
+from cbindex.metrics.metric import Metric
+
+
+def load_problem(
+    data: Any, queries: Any = None, *, metric: str | None = None, query_count: int = 1000, seed: int = 0, **options: Any
+) -> Problem:
+    """`data` and `queries` are arrays, vector files or stores; `options` are the metric's.
+
+    The queries are `query_count` of those given, else of the file's own, else rows held out from the data. The metric
+    is the one given, else the store's or the file's, else l2.
+    """
+    name, own_metric, rows = "data", None, data
+    if isinstance(data, str | os.PathLike) and Path(data).is_dir():
+        name, (rows, own_metric, own_options) = Path(data).name, _stored(Path(data))
+        options = own_options | options if metric in (None, own_metric) else options
+    elif isinstance(data, str | os.PathLike | VectorFile):
+        file = data if isinstance(data, VectorFile) else VectorFile(Path(data))
+        name, own_metric, rows = file.path.name, file.metric, file.read().rows
+        queries = file if queries is None and file.has_queries else queries
+    if isinstance(queries, str | os.PathLike | VectorFile):
+        queries = (queries if isinstance(queries, VectorFile) else VectorFile(Path(queries))).read(queries=True).rows
+
+    metric, random = (metric or own_metric or "l2").lower(), np.random.default_rng(seed)
+    rows = _checked(rows, "row", metric, options)
+    if queries is not None:
+        queries = _checked(queries, "query row", metric, options)
+        queries = queries[np.sort(random.permutation(queries.shape[0])[:query_count])]
+    elif rows.shape[0] < 10:
+        raise InputError(f"{rows.shape[0]} rows are too few to hold out queries from")
+    else:
+        held = random.permutation(rows.shape[0]) < min(query_count, rows.shape[0] // 10)
+        rows, queries = rows[~held], rows[held]
+    return Problem(rows, queries, metric, name, options or None, seed)
+
+
+def _stored(path: Path) -> tuple[Array | Sparse, str, dict[str, Any]]:
+    with cbindex.open(path, readonly=True) as collection:
+        schema = collection.info()
+        if schema["payload"]:
+            raise InputError(f"the rows of {path} carry payloads, which only the inverted file serves")
+        with collection._reading() as view:
+            metric = view.shelf.metric()
+        options: dict[str, Any] = {"idf": True} if schema["idf"] else {}
+        if metric.name in ("minkowski", "weighted"):
+            options["p"] = metric.p
+        if metric.scales.size:
+            options["weights"] = metric.scales ** (1 if metric.p == np.inf else metric.p or 1)
+        if metric.whitening.size:
+            options["covariance"] = np.linalg.inv(metric.whitening.T @ metric.whitening)
+        return collection.get(collection.ids()), metric.name, options
+
+
+def _checked(given: Any, noun: str, metric_name: str, options: dict[str, Any]) -> Array | Sparse:
+    """The rows as a collection stores them by default, so that all contenders see the same values."""
+    sparse, shape = hasattr(given, "tocsr"), np.shape(given)
+    if len(shape) != 2 or 0 in shape:
+        raise InputError(f"expected a 2-D array with at least one {noun}, not one of shape {shape}")
+    dim = shape[1] * (8 if metric_name == "hamming" else 1)
+    metric = Metric.named(metric_name, dim, **{name: value for name, value in options.items() if name != "idf"})
+    schema = Schema.checked(
+        dim, metric, "uint8" if getattr(given, "dtype", None) == np.uint8 else None, sparse, 0, False, 0
+    )
+    rows = schema.converted(schema.shaped(given, noun)[0], schema.dtype, metric, noun)
+    return rows if isinstance(rows, np.ndarray) else rows.tocsr()
