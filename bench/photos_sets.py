@@ -24,13 +24,13 @@ class Sets:
 
     @property
     def unrelated(self):
-        """Every fifth Corel photo, which the library of covers leaves out."""
-        return self.photos("corel")[::5]
+        """Two Corel categories, which the library of covers leaves out whole: within one, photos share scenes."""
+        return [path for path in self.photos("corel") if int(path.stem) // 100 % 5 == 2]
 
     @property
     def others(self):
         """A thousand photos that show no cover."""
-        return self.photos("ukbench") + [path for path in self.photos("corel") if path not in self.unrelated]
+        return self.photos("ukbench") + sorted(set(self.photos("corel")) - set(self.unrelated))
 
     def library(self, name, paths, deep=False):
         library = cbindex.Library(self.work / (name + "-deep" * deep), signatures=["dinov2"] * deep)
