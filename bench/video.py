@@ -10,12 +10,19 @@ import tempfile
 from pathlib import Path
 
 import video_edits
+import video_search
 
 BENCHMARKS = {
     "shots": video_edits.shot_quality,
     "shots-speed": video_edits.shot_speed,
     "keyframes": video_edits.keyframe_quality,
     "scenes": video_edits.scene_quality,
+    "copies": video_search.copy_quality,
+    "stills": video_search.still_quality,
+    "similar-shots": video_search.similar_shot_quality,
+    "novelty": video_search.novelty_quality,
+    "add-speed": video_search.add_speed,
+    "duplicates-speed": video_search.duplicates_speed,
 }
 
 
@@ -28,6 +35,8 @@ def main():
     parser.add_argument("--clips", type=int, default=56, help="how many clips to edit into copies")
     parser.add_argument("--seed", type=int, default=10, help="of the composed videos and the stills")
     parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--library", type=Path, help="keep the library of edited copies here between runs")
+    parser.add_argument("--method", default="aligned", help="of finding copies: aligned or cascade")
     args = parser.parse_args()
     BENCHMARKS[args.benchmark](args)
 

@@ -23,5 +23,13 @@ def shot(name, count, speed=(1.0, 0.3), start=(0, 0), size=(WIDTH, HEIGHT)):
     return [cv2.warpAffine(large, shift, size, borderMode=cv2.BORDER_WRAP) for shift in shifts]
 
 
+def with_a_ball(pictures, pace, seed=0):
+    """A ball wanders over the pictures, so that no two moments differ by a mere shift."""
+    size = np.array(pictures[0].shape[1::-1])
+    places = np.random.default_rng(seed).normal(0, pace, (len(pictures), 2)).cumsum(axis=0) % (size / 2) + size / 4
+    pairs = zip(pictures, places.astype(int), strict=True)
+    return [cv2.circle(picture, place, 22, (250, 250, 0), -1) for picture, place in pairs]
+
+
 def plain(colour, count, size=(WIDTH, HEIGHT)):
     return [np.full((size[1], size[0], 3), colour, np.uint8)] * count

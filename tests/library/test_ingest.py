@@ -129,7 +129,7 @@ def test_the_vocabulary_grows_and_a_reader_follows(empty, photos):
 def test_a_hit_is_a_shot_at_its_best_keyframe(empty, tmp_path, monkeypatch):
     wide = scene(0, (400, 150))
 
-    def read(path, settings, describe):
+    def read(path, settings, describe, threads):
         pan = [Still(describe(wide[:, left : left + 200]), 0, left / 100, (0, 3)) for left in (0, 100, 200)]
         return Content("video", (200, 150), [*pan, Still(describe(scene(1)), 1, 3.5, (3, 4))], damage="cut short")
 

@@ -1,7 +1,6 @@
-import cv2
 import numpy as np
 import pytest
-from footage import HEIGHT, WIDTH, plain, shot
+from footage import HEIGHT, WIDTH, plain, shot, with_a_ball
 
 from cbindex.video import cascade
 from cbindex.video.copies import Lead, coverage, novel, overlap, temporal_support
@@ -9,10 +8,7 @@ from cbindex.video.track import RATE, Track
 
 
 def lively(name, count, seed=0, speed=(0.3, 0.5)):
-    """A pan with a disc that wanders over it, so that no two moments differ by a mere shift."""
-    places = np.random.default_rng(seed).normal(0, 9, (count, 2)).cumsum(axis=0) % (100, 50) + (46, 29)
-    pictures = shot(name, count, speed)
-    return [cv2.circle(each, at, 22, (250, 250, 0), -1) for each, at in zip(pictures, places.astype(int), strict=True)]
+    return with_a_ball(shot(name, count, speed), 9, seed)
 
 
 def shared(a, b, *times, transform=None):

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 NAME = "a library of photos and videos"
 
-_HIT_COLUMNS = ("score", "distance", "verified", "time", "path")
+_HIT_COLUMNS = ("score", "distance", "verified", "time", "span", "query_span", "path")
 
 
 def add_options(verb: str, group: argparse._ArgumentGroup) -> None:
@@ -41,7 +41,12 @@ def add_options(verb: str, group: argparse._ArgumentGroup) -> None:
         group.add_argument("--region", type=_box, metavar="LEFT,TOP,RIGHT,BOTTOM", help="use this part of the query")
         for option, meaning in ("--positive", "more of what is wanted"), ("--negative", "what is not wanted"):
             group.add_argument(option, nargs="+", action="extend", type=Path, metavar="PICTURE", help=meaning)
-        group.add_argument("--method", help="how to learn from examples: svm (the default), rocchio, any or all")
+        group.add_argument(
+            "--method",
+            help="how to learn from examples: svm (the default), rocchio, any or all; "
+            "for a clip, how to rank similar shots: matching, sub-shots or warping",
+        )
+        group.add_argument("--distinct", action="store_true", help="leave out copies of better hits")
 
 
 def claims(store: Path, inputs: Sequence[Path]) -> bool:
@@ -93,7 +98,12 @@ def search(args: argparse.Namespace, out: Output) -> int:
     if args.radius is not None and len(signature) != 1:
         raise UsageError("--radius needs one --signature, in whose metric it is measured")
     options = {name: getattr(args, name) for name in ("region", "index", "radius", "recall", "threads", "method")}
-    options |= {"signature": signature, "positives": args.positive, "negatives": args.negative}
+    options |= {
+        "distinct": args.distinct,
+        "signature": signature or None,
+        "positives": args.positive,
+        "negatives": args.negative,
+    }
     status = 0
     with open_library(args.store) as library:
         for query in args.inputs:

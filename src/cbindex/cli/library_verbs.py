@@ -24,6 +24,7 @@ def register(verbs: Verbs) -> None:
     remove.add_argument("--missing", action="store_true", help="only files that were deleted, not those offline")
 
     duplicates.add_argument("--not-a-copy", nargs=2, type=Path, metavar=("A", "B"), help="never list this pair again")
+    duplicates.add_argument("--method", choices=("aligned", "cascade"), default="aligned", help="for videos")
     duplicates.add_argument("--undo", action="store_true", help="with --not-a-copy: list the pair again")
 
     truth = evaluate.add_mutually_exclusive_group(required=True)
@@ -62,7 +63,7 @@ def _duplicates(args: argparse.Namespace, out: Output) -> None:
         if args.not_a_copy:
             library.not_a_copy(*args.not_a_copy, undo=args.undo)
             return
-        pairs = library.duplicates(threads=args.threads)
+        pairs = library.duplicates(method=args.method, threads=args.threads)
     out.records(map(asdict, pairs), _PAIR_COLUMNS)
     if not pairs:
         out.line("no copies found")

@@ -12,8 +12,10 @@ from typing import Any
 
 import xxhash
 
+from cbindex.arrays import Array
 from cbindex.errors import MissingIdError
 from cbindex.library.frames import Packed
+from cbindex.video.track import Track
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,15 @@ class Still:
 
 
 @dataclass(frozen=True)
+class Footage:
+    """What a video has besides keyframes. Shot i runs from `limits[i]` to `limits[i + 1]` seconds."""
+
+    track: Track
+    limits: list[float]
+    rows: dict[str, tuple[Array, Array]]  # by collection: numbers (n,) and vectors (n, dim)
+
+
+@dataclass(frozen=True)
 class Content:
     """What a reader found in a file. `damage` says why that is only a part of it."""
 
@@ -74,6 +85,7 @@ class Content:
     stills: Sequence[Still]
     details: dict[str, Any] = field(default_factory=dict)
     damage: str | None = None
+    footage: Footage | None = None
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,8 @@ _FLAT, _ALIKE, _ALIKE_SHARE = 1.0, 0.75, 0.6
 class Duplicate:
     """Two files that share a picture or footage.
 
-    `relation` is identical (the same bytes), same content, contained (one is part of the other) or shared region.
+    `relation` is identical (the same bytes), same content, contained (one is part of the other) or shared region;
+    for videos, shared segment.
     A coverage is the share of that file that the other shows. Photos have no time ranges.
     """
 
@@ -40,12 +41,13 @@ class Duplicate:
     b_coverage: float
     a_range: tuple[float, float] | None = None
     b_range: tuple[float, float] | None = None
+    segments: list[tuple[tuple[float, float], tuple[float, float]]] | None = None  # each shared stretch, in a and in b
 
 
 def photo_duplicates(shelves: Shelves, threads: int | None) -> list[Duplicate]:
     """Pairs with their own evidence, never chained into groups. A blank picture is a copy of nothing."""
     photos = {file.keyframes[0]: file for file in shelves.catalogue.files() if file.kind == "photo"}
-    found = in_parallel(lambda keyframe: list(_copies_of(shelves, photos, keyframe)), photos, threads)
+    found = in_parallel(lambda keyframe: list(copies_of(shelves, photos, keyframe)), photos, threads)
     pairs = {ids: duplicate for copies in reversed(found) for ids, duplicate in copies}
     return [pairs[ids] for ids in sorted(pairs) if not is_dismissed(shelves.catalogue, *ids)]
 
@@ -63,7 +65,7 @@ def _verdict_key(a: int, b: int) -> str:
     return f"not-a-copy/{min(a, b)}/{max(a, b)}"
 
 
-def _copies_of(shelves: Shelves, photos: dict[int, File], keyframe: int) -> Iterator[tuple[tuple[int, int], Duplicate]]:
+def copies_of(shelves: Shelves, photos: dict[int, File], keyframe: int) -> Iterator[tuple[tuple[int, int], Duplicate]]:
     catalogue, file = shelves.catalogue, photos[keyframe]
     frame = catalogue.frame(keyframe)
     if grey(frame.preview).std() < _FLAT:

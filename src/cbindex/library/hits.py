@@ -41,6 +41,7 @@ class Hit:
     mirrored: bool = False
     region: Box | None = None
     outline: list[tuple[float, float]] | None = None
+    query_span: tuple[float, float] | None = None  # for a clip: the part of it that `span` then shows
 
 
 def best_of_each_shot(catalogue: Catalogue, ranked: Iterable[Scored], most: int | None) -> list[Hit]:

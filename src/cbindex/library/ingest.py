@@ -16,6 +16,7 @@ from cbindex.errors import InputError, MediaError, MissingExtraError
 from cbindex.library.catalogue import Content, File, Stamp, Still
 from cbindex.library.frames import Packed, Settings
 from cbindex.library.shelves import Shelves
+from cbindex.library.video_reader import is_video, read_video
 from cbindex.media import images
 from cbindex.threads import in_parallel, thread_count
 
@@ -29,15 +30,15 @@ class Reader(NamedTuple):
     """How one kind of file becomes keyframes. `accepts` reads no more than a header; `read` raises `MediaError`."""
 
     accepts: Callable[[Path], bool]
-    read: Callable[[Path, Settings, Describe], Content]
+    read: Callable[[Path, Settings, Describe, int | None], Content]  # the number is `threads`
 
 
-def _read_photo(path: Path, settings: Settings, describe: Describe) -> Content:
+def _read_photo(path: Path, settings: Settings, describe: Describe, _threads: int | None) -> Content:
     picture = images.read_image(path, settings.side)
     return Content("photo", picture.size, [Still(describe(picture.pixels))])
 
 
-READERS = [Reader(images.is_image, _read_photo)]
+READERS = [Reader(images.is_image, _read_photo), Reader(is_video, read_video)]
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ def ingest(shelves: Shelves, roots: Sequence[Path], threads: int | None, progres
     outcomes: list[Outcome] = []
     with threadpool_limits(1, "blas"):  # every core has a picture of its own
         for batch in _batches(paths, thread_count(threads)):
-            examine = partial(_examine, shelves, shelves.describer())
+            examine = partial(_examine, shelves, shelves.describer(), threads)
             found = in_parallel(examine, batch, threads)
             if any(isinstance(each, _Reading) for each in found):
                 with shelves.store.transaction():
@@ -130,7 +131,7 @@ def _batches(paths: Iterable[Path], threads: int) -> Iterator[list[Path]]:
         yield batch
 
 
-def _examine(shelves: Shelves, describe: Describe, path: Path) -> Outcome | _Reading:
+def _examine(shelves: Shelves, describe: Describe, threads: int | None, path: Path) -> Outcome | _Reading:
     """All the slow work on one file. Nothing is written."""
     catalogue = shelves.catalogue
     try:
@@ -146,7 +147,7 @@ def _examine(shelves: Shelves, describe: Describe, path: Path) -> Outcome | _Rea
             digest = hashlib.file_digest(file, xxhash.xxh128).hexdigest()
         if _same_content(shelves, path, digest):
             return _Reading(path, stamp, digest, None)
-        return _Reading(path, stamp, digest, reader.read(path, shelves.settings, describe))
+        return _Reading(path, stamp, digest, reader.read(path, shelves.settings, describe, threads))
     except FileNotFoundError:
         return Outcome(path, "skipped", "not there now; what the library knows of it is kept")
     except (MediaError, MissingExtraError, OSError) as error:
@@ -176,5 +177,7 @@ def _record(
     if known := shelves.catalogue.file_at(path):
         shelves.remove([known])
     file = shelves.catalogue.add(path, stamp, digest, content)
+    if content.footage:
+        shelves.reels.add(file, content.footage)
     fresh.update(zip(file.keyframes, (still.frame for still in content.stills), strict=True))
     return Outcome(path, "partial" if content.damage else "updated" if known else "added", content.damage)

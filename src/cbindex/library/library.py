@@ -2,16 +2,18 @@
 
 import logging
 import os
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, TypeVar
 
 from cbindex.collection.collection import Collection
+from cbindex.collection.schema import whole_number
 from cbindex.collection.store import Store
 from cbindex.errors import InputError, StoreError
-from cbindex.library import duplicates, recipes
+from cbindex.library import duplicates, novelty, recipes, video_clips
 from cbindex.library.catalogue import File, Keyframe, Stamp
 from cbindex.library.duplicates import Duplicate
 from cbindex.library.frames import Decoded, Frame, Packed, Settings
@@ -19,10 +21,12 @@ from cbindex.library.hits import Hit
 from cbindex.library.ingest import Outcome, Progress, absolute, ingest, is_gone
 from cbindex.library.plan import Plan, Weights, as_weights
 from cbindex.library.shelves import Shelves
+from cbindex.library.video_duplicates import video_duplicates
 from cbindex.media.images import Box, ImageSource, read_image
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Query: TypeAlias = ImageSource | Frame | Hit | int  # a number is the id of a keyframe
+Ranked = TypeVar("Ranked", bound=Hit | PathLike)
 
 _FORMAT = 1
 _ALWAYS = ("asmk", "colour")
@@ -113,6 +117,7 @@ class Library:
         positives: Sequence[Query] = (),
         negatives: Sequence[Query] = (),
         method: str = "svm",
+        distinct: bool = False,
         threads: int | None = None,
     ) -> list[Hit]:
         """The best `k` photos and shots for a picture: 10 by default, or all within `radius`.
@@ -120,7 +125,16 @@ class Library:
         `region` (left, top, right, bottom) searches with that part of the query. `signature` is one name, or several
         with weights; one that the library lacks is built first, and so is an `index`. `positives` and `negatives` are
         further examples, from which `method` learns: svm, rocchio, any or all.
+
+        For a clip, the hits are the stretches that videos share with it, then similar shots. With a clip or a hit, the
+        methods matching, sub-shots and warping give similar shots alone. `distinct` leaves out copies of better hits.
         """
+        if video_clips.is_footage(query, method):
+            if positives or negatives or any(each is not None for each in (region, signature, index, radius, recall)):
+                raise InputError("a clip or a shot is searched by itself: give only k, method and distinct with it")
+            find = video_clips.finder(self._shelves, query, method, threads)
+            k = whole_number("k", _DEFAULT_K if k is None else k, 1, sys.maxsize)
+            return novelty.distinct_search(self._shelves, find, k) if distinct else find(k)
         options = {"index": index, "recall": recall, "threads": threads}
         plan = Plan(
             [*([] if query is None else [self.frame(query, region)]), *map(self._example, positives)],
@@ -133,7 +147,15 @@ class Library:
         )
         for name in plan.signatures(self.signatures, can_build=not self.readonly):
             self._require(name, index)
+        if distinct:
+            return novelty.distinct_search(self._shelves, lambda most: replace(plan, k=most).run(self._shelves), plan.k)
         return plan.run(self._shelves)
+
+    def distinct(self, ranking: Iterable[Ranked]) -> list[Ranked]:
+        """Hits or paths in their order, less each one that is a copy of one kept before it."""
+        given = list(ranking)
+        items = [each if isinstance(each, Hit) else self.file(each) for each in given]
+        return [given[place] for place in novelty.novel_places(self._shelves, items)]
 
     def frame(self, query: Query, region: Box | None = None) -> Frame:
         """A query as the library describes it. To search with it several times saves extracting its features again."""
@@ -153,9 +175,13 @@ class Library:
             return self.frame(file.keyframes[0])
         return self.frame(example)
 
-    def duplicates(self, *, threads: int | None = None) -> list[Duplicate]:
-        """Pairs of files that are copies of each other, less those marked by `not_a_copy`."""
-        return duplicates.photo_duplicates(self._shelves, threads)
+    def duplicates(self, *, method: str = "aligned", threads: int | None = None) -> list[Duplicate]:
+        """Pairs of files that are copies of each other, less those marked by `not_a_copy`.
+
+        For videos, `method` may also be cascade, the published SIG_CH and SET_NDK.
+        """
+        videos = video_duplicates(self._shelves, method, threads)
+        return duplicates.photo_duplicates(self._shelves, threads) + videos
 
     def not_a_copy(self, a: PathLike | int, b: PathLike | int, *, undo: bool = False) -> None:
         """Keep two files, given by path or id, out of `duplicates` until the content of either changes."""

@@ -13,6 +13,7 @@ from cbindex.library.frames import Frame
 from cbindex.library.hits import Hit, Scored, best_of_each_shot
 from cbindex.library.recipes import Request
 from cbindex.library.shelves import Shelves
+from cbindex.library.video_stills import traced
 
 Weights: TypeAlias = str | Sequence[str] | Mapping[str, float]
 
@@ -80,7 +81,8 @@ class Plan:
             ranked = self._learn(shelves, request) if self.learns else self._rank(shelves, self.positives[0], request)
             hits = best_of_each_shot(shelves.catalogue, (one for one in ranked if one.keyframe not in rejected), self.k)
             if len(hits) == self.k or self.radius is not None or len(ranked) < request.depth:
-                return hits
+                by_default = not self.weights and not self.learns
+                return traced(shelves, self.positives[0], hits)[: self.k] if by_default else hits
             request = replace(request, depth=4 * request.depth)  # the keyframes of a few shots filled the ranking
 
     def _rank(self, shelves: Shelves, query: Frame, request: Request) -> list[Scored]:

@@ -21,6 +21,7 @@ from cbindex.library import recipes
 from cbindex.library.catalogue import Catalogue, File
 from cbindex.library.frames import Decoded, Frame, Packed, Settings
 from cbindex.library.recipes import FromPixels, Ranking, Recipe, Request
+from cbindex.library.reels import Reels
 from cbindex.threads import in_parallel, slices
 
 _SAMPLE = 2000  # keyframes that a model learns from
@@ -68,6 +69,7 @@ class Shelves:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.catalogue = Catalogue(store.blobs)
+        self.reels = Reels(store, self.catalogue)
         self._loaded: dict[str, tuple[int, Shelf]] = {}
 
     @cached_property
@@ -151,6 +153,7 @@ class Shelves:
                 if recipe.rows_per_keyframe > 1:
                     counts = [len(recipe.row(self.catalogue.frame(number))) for number in shelved.tolist()]
                 collection.delete(_row_ids(recipe, shelved, counts))
+        self.reels.remove([file for file in files if file.kind == "video"])
         for file in files:
             self.catalogue.remove(file)
 

@@ -15,6 +15,8 @@ _PROBE = 20  # samples round the keyframe that are fitted first
 _LEAST_PROBE = 12  # of which this many must agree
 _SPEEDS = 2 ** (np.arange(-9, 10) / 9)
 _HOPELESS, _AGREED, _SURE = 0.25, 0.68, 0.88  # mean agreement of a probe
+_SLIDE = 4  # samples
+_CLOSE = 0.03
 _CONTINUES = 0.45  # agreement of one further sample
 _MOVING, _MOVES_ALIKE = 0.15, 0.3
 
@@ -69,24 +71,19 @@ class Probe:
         if transform is not None:
             mirrored = bool(np.linalg.det(transform) < 0)
         whole = self._boxes[1] @ (MIRROR if mirrored else np.eye(3)) @ np.linalg.inv(self._boxes[0])
-        best = None
-        for guess in (whole, transform):
-            fit = None if guess is None else self._line(guess)
-            if fit and (not best or fit.agreement > best.agreement):
+        plain = best = self._line(whole)
+        if transform is not None and not (plain and plain.agreement > 1 - 2 * _CLOSE):
+            # In a pan, a shift in space can stand in for one in time, so the plain overlay wins a close contest.
+            fit = self._line(transform)
+            if fit and (not plain or fit.agreement > plain.agreement + _CLOSE):
                 best = fit
-            if best and best.agreement > _SURE + 0.08:
-                break
-        for _ in range(3):
-            if not best or not _HOPELESS < best.agreement < _SURE:
-                break
-            pairs = evenly_spaced(len(best.rows), 4)
-            tighter = best.overlay.tightened(self._greys[0][best.rows[pairs]], self._greys[1][best.columns[pairs]])
-            fit, before = self._line(tighter.transform), best.agreement
-            if fit and fit.agreement > before:
-                best = fit
-            if best.agreement < before + 0.04:
-                break
-        return best if best and best.agreement > _AGREED and best.moves_alike else None
+        if best is None or best.agreement < _HOPELESS:
+            return None
+        if best.agreement < _SURE:
+            best = self._refitted(best, 0)
+        if best is not plain and _AGREED - 0.2 < best.agreement < 1 - _CLOSE:
+            best = self._slid(best)
+        return best if best.agreement > _AGREED and best.moves_alike else None
 
     def time_of(self, fit: Fit) -> float:
         """When the probe's first agreeing sample shows in b."""
@@ -99,6 +96,22 @@ class Probe:
         (a_first, b_first), (a_last, b_last) = (self._follow(fit, a, b, direction) for direction in (-1, 1))
         a_start, a_end, b_start, b_end = (round(each / RATE, 2) for each in (a_first, a_last + 1, b_first, b_last + 1))
         return Segment(a_start, a_end, b_start, b_end, fit.agreement, fit.overlay.transform)
+
+    def _refitted(self, fit: Fit, shift: int) -> Fit:
+        """The better of `fit` and what follows from tightening its overlay on samples `shift` later in b."""
+        pairs = evenly_spaced(len(fit.rows), 3)
+        columns = (fit.columns[pairs] + shift).clip(0, len(self._samples[1]) - 1)
+        other = self._line(fit.overlay.tightened(self._greys[0][fit.rows[pairs]], self._greys[1][columns]).transform)
+        return other if other and other.agreement > fit.agreement + 0.002 else fit
+
+    def _slid(self, fit: Fit) -> Fit:
+        """Trade a shift in space for one in time, for as long as what moves in the picture agrees better."""
+        for shift in (-_SLIDE, _SLIDE):
+            for _ in range(4):
+                fit, before = self._refitted(fit, shift), fit
+                if fit is before:
+                    break
+        return fit
 
     def _line(self, transform: Array) -> Fit | None:
         overlay = Overlay.of(transform, *self._boxes)

@@ -1,0 +1,73 @@
+"""Novelty re-ranking in a library: leave out each hit, or file, that copies a better one."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+from cbindex.library.catalogue import File
+from cbindex.library.duplicates import copies_of, is_dismissed
+from cbindex.library.hits import Hit
+from cbindex.library.shelves import Shelves
+from cbindex.library.video_leads import Likeness, Side, likenesses, shared_footage
+from cbindex.video.copies import Overlap, novel
+
+_MOST_HITS = 4096  # to look through
+
+
+def novel_places(shelves: Shelves, ranked: Sequence[Hit | File], most: int | None = None) -> list[int]:
+    """The places in a ranking of the items that copy no better one."""
+    return novel(range(len(ranked)), _CopyTest(shelves, ranked), most)
+
+
+def distinct_search(shelves: Shelves, search: Callable[[Any], list[Hit]], k: int | None) -> list[Hit]:
+    """The best `k` hits that are no copies of each other, from ever longer rankings `search(depth)`."""
+    depth = k and 4 * k
+    while True:
+        ranked = search(depth)
+        kept = novel_places(shelves, ranked, k)
+        if depth is None or len(kept) == k or len(ranked) < depth or depth >= _MOST_HITS:
+            return [ranked[place] for place in kept]
+        depth *= 4
+
+
+class _CopyTest:
+    """The copies of a kept item are looked up once in the index, so few pairs of items need a closer look."""
+
+    def __init__(self, shelves: Shelves, ranked: Sequence[Hit | File]) -> None:
+        self._shelves, self._ranked = shelves, ranked
+        self._files = [shelves.catalogue.file(each.file) if isinstance(each, Hit) else each for each in ranked]
+        self._photos = {file.keyframes[0]: file for file in self._files if file.kind == "photo"}
+        self._copied_photos = cache(self._find_photos)
+        self._likenesses = cache(self._find_likenesses)
+        self._overlap = cache(self._find_overlap)
+
+    def __call__(self, place: int, kept_place: int) -> bool:
+        item, kept = self._ranked[place], self._ranked[kept_place]
+        theirs, ours = self._files[place], self._files[kept_place]
+        if (
+            ours.id == theirs.id
+            or ours.kind != theirs.kind
+            or is_dismissed(self._shelves.catalogue, ours.id, theirs.id)
+        ):
+            return False
+        if ours.kind == "photo":
+            return ours.digest == theirs.digest or theirs.id in self._copied_photos(ours.keyframes[0])
+        keyframes = range(kept.keyframe, kept.keyframe + 1) if isinstance(kept, Hit) else ours.keyframes
+        if not (found := self._overlap(ours.id, keyframes, theirs.id)):
+            return False
+        if isinstance(item, File) or item.time is None:
+            return found.relation != "shared segment"
+        return any(each.b_start - 0.5 <= item.time <= each.b_end + 0.5 for each in found.segments)
+
+    def _find_photos(self, keyframe: int) -> set[int]:
+        return {number for pair, _ in copies_of(self._shelves, self._photos, keyframe) for number in pair}
+
+    def _find_likenesses(self, file: int, keyframes: range) -> dict[int, list[Likeness]]:
+        reel = self._shelves.reels[file]
+        return likenesses(self._shelves, reel.track, reel.frames(keyframes), reel.file.keyframes)
+
+    def _find_overlap(self, file: int, keyframes: range, other: int) -> Overlap | None:
+        if not (alike := self._likenesses(file, keyframes).get(other)):
+            return None
+        ours, theirs = (Side.of(self._shelves.reels[each]) for each in (file, other))
+        return shared_footage(ours, theirs, alike)

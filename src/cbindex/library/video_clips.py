@@ -1,0 +1,96 @@
+"""Searching with a clip, or with a shot of the library: for its footage, and for shots like it."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from cbindex.arrays import Array
+from cbindex.errors import InputError
+from cbindex.library.catalogue import Content
+from cbindex.library.frames import Decoded
+from cbindex.library.hits import Hit
+from cbindex.library.reels import SHOTS
+from cbindex.library.shelves import Shelves
+from cbindex.library.video_leads import Side, likenesses, shared_footage
+from cbindex.library.video_reader import is_video, read_video, shot_colour
+from cbindex.media.images import is_image
+from cbindex.threads import in_parallel
+from cbindex.video import similarity
+from cbindex.video.track import Track
+
+_RERANKED = 100  # the fewest shots that are compared frame by frame
+_MOST_PICTURES = 60  # of one shot
+
+
+def is_footage(query: object, method: str) -> bool:
+    """Whether a search is for a clip or a shot, and not for a picture."""
+    return method in similarity.METHODS or (
+        isinstance(query, str | os.PathLike | bytes) and not is_image(query) and is_video(query)
+    )
+
+
+def finder(shelves: Shelves, query: object, method: str, threads: int | None) -> Callable[[int], list[Hit]]:
+    """Reads the query once, and gives a function from k to its best hits."""
+    shared: list[Hit] = []
+    if method not in (*similarity.METHODS, "svm"):  # the library's default, which means nothing here
+        raise InputError(f"unknown method {method!r} for a clip: choose from {', '.join(similarity.METHODS)}")
+    if isinstance(query, Hit) and query.span:
+        pictures = _pictures(shelves.reels[query.file].track, query.span)
+    elif isinstance(query, str | os.PathLike | bytes) and not is_image(query):
+        clip = read_video(query, shelves.settings, lambda pixels: Decoded(pixels, shelves.settings).packed(), threads)
+        assert clip.footage
+        pictures = _pictures(clip.footage.track, (0, clip.details["duration"]))
+        if method not in similarity.METHODS:
+            shared = _sources(shelves, clip, clip.footage.track, threads)
+    else:
+        raise InputError(f"{method} compares shots: the query must be a clip, or a hit in a video")
+    files, compared = {hit.file for hit in shared}, similarity.METHODS.get(method, similarity.METHODS["matching"])
+
+    def find(k: int) -> list[Hit]:
+        similar = _similar_shots(shelves, pictures, k, compared, threads) if len(shared) < k else []
+        return [*shared, *(hit for hit in similar if hit.file not in files)][:k]
+
+    return find
+
+
+def _sources(shelves: Shelves, clip: Content, track: Track, threads: int | None) -> list[Hit]:
+    """Each stretch that a video shares with the clip. It scores 1, plus the seconds shared times their agreement."""
+    times = np.array([still.time for still in clip.stills])
+    ours = Side(track, lambda time: clip.stills[np.abs(times - time).argmin()].frame.features)
+    proposed = likenesses(shelves, ours.track, zip(times.tolist(), (each.frame for each in clip.stills), strict=True))
+
+    def judge(file: int) -> list[Hit]:
+        reel, hits = shelves.reels[file], []
+        found = shared_footage(ours, Side.of(reel), proposed[file])
+        for each in found.segments if found else ():
+            hit = reel.hit(each.b_start, 1 + (each.a_end - each.a_start) * each.agreement, verified=True)
+            asked = each.a_start, min(each.a_end, round(clip.details["duration"], 3))
+            mirrored = bool(np.linalg.det(each.transform) < 0)
+            hits.append(replace(hit, span=reel.clipped(each.b_start, each.b_end), query_span=asked, mirrored=mirrored))
+        return hits
+
+    return sorted(
+        (hit for hits in in_parallel(judge, sorted(proposed), threads) for hit in hits), key=lambda hit: -hit.score
+    )
+
+
+def _similar_shots(
+    shelves: Shelves, pictures: Array, k: int, method: similarity.Method, threads: int | None
+) -> list[Hit]:
+    """Mean histograms propose shots, and the method scores them from 0 to 1."""
+    describe, compare = method
+    asked = describe(pictures)
+    files, shots, _ = shelves.reels.nearest(SHOTS, shot_colour(pictures)[None], max(_RERANKED, 3 * k), threads)
+
+    def score(place: int) -> Hit:
+        reel = shelves.reels[int(files[0, place])]
+        span = reel.span(shots[0, place])
+        return reel.hit(round(sum(span) / 2, 3), compare(asked, describe(_pictures(reel.track, span))), verified=False)
+
+    return sorted(in_parallel(score, range(files.shape[1]), threads), key=lambda hit: -hit.score)
+
+
+def _pictures(track: Track, span: tuple[float, float]) -> Array:
+    return track[track.between(*span, _MOST_PICTURES)]

@@ -1,0 +1,96 @@
+"""Reading a video for a library, or as a query, in one pass."""
+
+import os
+from bisect import bisect_right
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from cbindex.arrays import Array
+from cbindex.errors import MediaError, MissingExtraError
+from cbindex.features.colour import hsv_marginals
+from cbindex.library.catalogue import Content, Footage, Still
+from cbindex.library.frames import Packed, Settings
+from cbindex.library.reels import COLOURS, MOMENTS, SHOTS
+from cbindex.media.video import Frame, Video, VideoSource
+from cbindex.threads import slices, thread_count
+from cbindex.video import cascade
+from cbindex.video.coverage import CoveringKeyframes
+from cbindex.video.overlay import LAYOUT_DIM, greys, layouts
+from cbindex.video.shots import Shot, split
+from cbindex.video.similarity import histograms
+from cbindex.video.track import STRIP, Track, TrackRecorder, evenly_spaced
+
+LAYOUT_SCALE = 400  # from a unit vector to bytes
+
+_KEYFRAME_SIDE = 400  # SIFT is half the cost of adding a video, and the track makes up for the detail
+_MOST_THREADS = 4  # for one file; others are being read beside it
+_SAME_LAYOUT = 0.95  # cosine; a sample this like the last one kept adds nothing to the index
+_SUFFIXES = ".3gp .asf .avi .dv .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ogv .rm .rmvb .vob .webm .wmv"
+
+
+def is_video(source: VideoSource) -> bool:
+    """Whether it opens as a video, or is named like one, so that reading it will say what is wrong."""
+    try:
+        with Video(source):
+            return True
+    except (MediaError, MissingExtraError):
+        return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in _SUFFIXES.split()
+
+
+def read_video(
+    source: VideoSource, settings: Settings, describe: Callable[[Array], Packed], threads: int | None
+) -> Content:
+    """Keyframes are described by other threads while decoding goes on."""
+    threads = min(thread_count(threads), _MOST_THREADS)
+    kept: list[tuple[float, Array, Future[Packed]]] = []
+    with Video(source, threads=threads, rough=True) as video, ThreadPoolExecutor(threads) as pool:
+
+        def keep(frame: Frame) -> None:
+            pixels = frame.picture(min(settings.side, _KEYFRAME_SIDE))
+            kept.append((frame.time, hsv_marginals(pixels), pool.submit(describe, pixels)))
+            if len(kept) > (waiting := 2 * threads - 2):  # bounds the pictures in memory
+                kept[-1 - waiting][-1].result()
+
+        recorder, keyframes = TrackRecorder(), CoveringKeyframes(keep)
+        shots = split(video, [recorder, keyframes])
+        keyframes.finish()
+    track = recorder.finish(video.duration)
+    limits = [*(shot.start for shot in shots), video.duration]
+    stills, rows = [], {}
+    for time, _, described in kept:
+        shot = bisect_right(limits, time, hi=len(shots)) - 1
+        stills.append(Still(described.result(), shot, round(time, 3), (limits[shot], limits[shot + 1])))
+    if kept:
+        colour = cascade.colour_signature(np.stack([marginals for _, marginals, _ in kept]))
+        rows = {COLOURS: (np.zeros(1, int), colour[None]), MOMENTS: _moments(track), SHOTS: _shot_colours(track, shots)}
+    details = {"duration": video.duration, "frames": video.frame_count, "shots": len(shots), "samples": len(track)}
+    return Content("video", video.size, stills, details, video.damage, Footage(track, limits, rows))
+
+
+def layout_rows(vectors: Array) -> Array:
+    return np.asarray((128.5 + LAYOUT_SCALE * vectors).clip(0, 255), np.uint8)
+
+
+def shot_colour(pictures: Array) -> Array:
+    return np.asarray(histograms(pictures[evenly_spaced(len(pictures), 4)]).mean(axis=0))
+
+
+def _moments(track: Track) -> tuple[Array, Array]:
+    """The layouts of the samples at which the picture has moved on."""
+    numbers: list[int] = []
+    rows, last = [], np.zeros(LAYOUT_DIM)
+    for part in slices(len(track), STRIP):
+        samples = np.arange(part.start, part.stop)
+        for sample, layout in zip(samples, layouts(greys(track, samples)), strict=True):
+            if not numbers or (not track.blank[sample] and layout @ last < _SAME_LAYOUT):
+                numbers.append(sample)
+                rows.append(layout_rows(last := layout))
+    return np.array(numbers), np.stack(rows)
+
+
+def _shot_colours(track: Track, shots: list[Shot]) -> tuple[Array, Array]:
+    colours = [shot_colour(track[track.between(shot.start, shot.end, 4)]) for shot in shots]
+    return np.arange(len(shots)), np.stack(colours)

@@ -1,0 +1,157 @@
+import io
+import json
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+from footage import photo, plain, shot, with_a_ball
+from PIL import Image
+
+from cbindex import Library
+from cbindex.cli import main
+from cbindex.errors import InputError
+from cbindex.media.encoding import write_video
+
+SIZE = (320, 180)
+
+
+def filmed(name, count=75):
+    return with_a_ball(shot(name, count, (2, 1.5), (40, 60), SIZE), 4, seed=list(name.encode()))
+
+
+def captioned(picture):
+    picture = cv2.rectangle(picture.copy(), (0, 148), (320, 174), (0, 0, 90), -1)
+    return cv2.putText(picture, "BREAKING: archive news 24", (6, 168), 0, 0.65, (255, 255, 255), 2)
+
+
+def jpeg(picture):
+    Image.fromarray(picture).save(encoded := io.BytesIO(), "JPEG", quality=35)
+    return encoded.getvalue()
+
+
+@pytest.fixture(scope="module")
+def tape():
+    return filmed("astronaut") + filmed("coffee") + filmed("chelsea")
+
+
+@pytest.fixture(scope="module")
+def folder(tape, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("videos")
+    videos = {
+        "tape": tape,
+        "mirrored": [255 - cv2.convertScaleAbs(255 - picture[:, ::-1, ::-1], alpha=0.7) for picture in tape],
+        "excerpt": [picture[20:160, 50:300] for picture in tape[90:140]],
+        "coins": plain(0, 40, SIZE) + list(map(captioned, filmed("coins"))),
+        "camera": plain(0, 40, SIZE) + list(map(captioned, filmed("camera"))),
+        "black": plain(0, 40, SIZE),
+    }
+    for name, pictures in videos.items():
+        write_video(folder / f"{name}.mp4", pictures)
+    for name in "coins", "black":
+        shutil.copy(folder / f"{name}.mp4", folder / f"{name} twin.mp4")
+    for name, quality in {"rocket": 90, "rocket again": 40}.items():
+        Image.fromarray(photo("rocket")).save(folder / f"{name}.jpg", quality=quality)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def library(folder, tmp_path_factory):
+    with Library(tmp_path_factory.mktemp("store") / "videos.cbi") as library:
+        assert {outcome.status for outcome in library.add(folder)} == {"added"}
+        yield library
+
+
+def by_names(pairs):
+    return {(pair.a.stem, pair.b.stem): pair for pair in pairs}
+
+
+@pytest.mark.parametrize("frame", [3, 50, 160, 222])
+def test_a_still_gives_its_file_shot_and_time(library, tape, frame):
+    first, second = library.search(jpeg(tape[frame]), k=2)
+    assert (first.path.stem, first.verified, first.mirrored) == ("tape", True, False)
+    assert (second.path.stem, second.mirrored) == ("mirrored", True)
+    assert first.time == pytest.approx(frame / 25, abs=0.15)
+    assert first.span == pytest.approx((frame // 75 * 3, frame // 75 * 3 + 3))
+
+
+def test_a_cropped_still_is_located(library, tape):
+    hit = library.search(jpeg(tape[200][30:160, 60:290]))[0]
+    assert hit.verified
+    assert hit.span == pytest.approx((6, 9))
+
+
+def test_a_shared_caption_verifies_nothing(library):
+    assert not any(hit.verified for hit in library.search(jpeg(captioned(filmed("brick", 1)[0]))))
+
+
+def test_a_clip_gives_both_ranges(library, tape, tmp_path):
+    clip = write_video(tmp_path / "clip.mp4", filmed("grass", 25) + tape[25:85])
+    for query in clip, clip.read_bytes():
+        hits = {hit.path.stem: hit for hit in library.search(query) if hit.verified}
+        assert hits.keys() == {"tape", "mirrored"}
+        assert [*hits["tape"].query_span, *hits["tape"].span] == pytest.approx([1, 3.4, 1, 3.4], abs=0.15)
+
+
+@pytest.mark.parametrize("method", ["matching", "sub-shots", "warping"])
+def test_similar_shots(library, tape, method):
+    start = library.search(jpeg(tape[80]), k=1)[0]
+    hits = library.search(start, k=2, method=method)
+    assert [(hit.path.stem, hit.span[0]) for hit in hits] == [("tape", 3), ("excerpt", 0)]
+    assert hits[0].score == pytest.approx(1)
+
+
+def test_options_that_do_not_suit_the_query_are_refused(library, folder):
+    with pytest.raises(InputError, match="must be a clip"):
+        library.search(folder / "rocket.jpg", method="warping")
+    with pytest.raises(InputError, match="by itself"):
+        library.search(folder / "excerpt.mp4", signature="colour")
+
+
+def test_copies_have_relations_ranges_and_coverage(library):
+    pairs = by_names(library.duplicates())
+    assert {names: pair.relation for names, pair in pairs.items()} == {
+        ("rocket again", "rocket"): "same content",
+        ("coins twin", "coins"): "identical",
+        ("excerpt", "mirrored"): "contained",
+        ("excerpt", "tape"): "contained",
+        ("mirrored", "tape"): "same content",
+    }
+    pair = pairs["excerpt", "tape"]
+    assert [*pair.a_range, *pair.b_range] == pytest.approx([0, 2, 3.6, 5.6], abs=0.15)
+    assert (pair.a_coverage, pair.b_coverage) == pytest.approx((1, 2 / 9), abs=0.05)
+
+
+def test_the_cascade_finds_an_excerpt_and_misses_a_recoloured_copy(library):
+    pairs = by_names(library.duplicates(method="cascade"))
+    assert ("excerpt", "tape") in pairs
+    assert ("mirrored", "tape") not in pairs
+
+
+def test_distinct_leaves_out_copies(library, folder, tape):
+    hits = library.search(jpeg(tape[100]), k=3, distinct=True)
+    assert [hit.verified for hit in hits] == [True, False, False]
+    names = ["rocket.jpg", "tape.mp4", "coins.mp4", "excerpt.mp4", "rocket again.jpg", "camera.mp4", "mirrored.mp4"]
+    kept = library.distinct(folder / name for name in names)
+    assert [path.stem for path in kept] == ["rocket", "tape", "coins", "camera"]
+
+
+def test_the_verbs(library, folder, capsys):
+    assert main(["search", str(library.path), str(folder / "excerpt.mp4"), "--distinct", "--json"]) == 0
+    assert [hit["query_span"] for hit in json.loads(capsys.readouterr().out)["hits"] if hit["verified"]] == [[0, 2]]
+    assert main(["duplicates", str(library.path), "--json"]) == 0
+    assert len(capsys.readouterr().out.splitlines()) == 5
+
+
+def test_damaged_files_are_listed_and_removal_leaves_nothing(tape, tmp_path):
+    whole = write_video(tmp_path / "half.mkv", tape).read_bytes()
+    (tmp_path / "half.mkv").write_bytes(whole[: len(whole) // 2])
+    (tmp_path / "junk.mp4").write_bytes(np.random.default_rng(0).bytes(5000))
+    with Library() as library:
+        half, junk = library.add(tmp_path)
+        assert (half.status, junk.status) == ("partial", "skipped")
+        assert "header is damaged" in junk.reason
+        assert library.search(jpeg(tape[20]))[0].time == pytest.approx(0.8, abs=0.15)
+        library.remove(tmp_path)
+        assert library.search(jpeg(tape[20])) == []
+        assert not library.store.blobs.named("video/")
