@@ -19,6 +19,10 @@ def count_table(counts: Any, columns: int | None = None) -> Sparse:
         table = table.reshape(1, -1).tocsr()
     if columns is not None and table.shape[1] != columns:
         raise InputError(f"the model was fitted on {columns} columns, and these counts have {table.shape[1]}")
+    try:
+        table.check_format()  # kernels trust the columns to be in range
+    except ValueError as error:
+        raise InputError(f"the sparse table is malformed: {error}") from error
     if not table.has_canonical_format:
         table = table.copy()
         table.sum_duplicates()
@@ -37,6 +41,13 @@ def training_table(counts: Any, components: int) -> Sparse:
     if not table.data.any():
         raise InputError("there is nothing to fit: every count is zero")
     return table
+
+
+def kernel_arrays(table: Sparse) -> tuple[Array, Array, Array]:
+    """The int64 starts, int32 columns and float64 values of a `count_table`."""
+    pairs = (table.indptr, np.int64), (table.indices, np.int32), (table.data, np.float64)
+    starts, columns, values = (np.require(array, dtype, ["C", "W"]) for array, dtype in pairs)
+    return starts, columns, values
 
 
 def with_values(table: Sparse, values: Array) -> Sparse:

@@ -4,15 +4,20 @@ A fitted model is a named tuple of arrays: store `_asdict()` and rebuild it with
 takes (n, words) counts, dense or sparse, and gives (n, topics) float32; a row's result never depends on the others.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from cbindex.arrays import Array, Sparse
-from cbindex.learning.counts import count_table, reciprocal, training_table, with_values
-from cbindex.threads import slices
+from cbindex.kernels.jit import kernel
+from cbindex.learning.counts import count_table, kernel_arrays, reciprocal, training_table, with_values
+from cbindex.threads import in_parallel, slices
+
+Expect: TypeAlias = Callable[[Array], Array]  # from rows' topic weights to the counts that each topic explains
 
 _FOLD_IN_STEPS = 50
+_PLATEAU_STEPS = 20  # EM gains little at first, until the topics part
 
 
 class Lsa(NamedTuple):
@@ -31,11 +36,7 @@ class Plsa(NamedTuple):
     words: Array  # (words, topics): P(word | topic)
 
     def transform(self, counts: Any) -> Array:
-        table = count_table(counts, len(self.words))
-        mixtures = np.ones((table.shape[0], self.words.shape[1]))
-        for _ in range(_FOLD_IN_STEPS):
-            mixtures = _normalised(mixtures * (_surprise(table, mixtures, self.words) @ self.words), axis=1)
-        return mixtures.astype(np.float32)
+        return _folded_in(counts, self.words, lambda mixtures, expect: _normalised(expect(mixtures), axis=1))
 
 
 class Lda(NamedTuple):
@@ -46,12 +47,8 @@ class Lda(NamedTuple):
     def transform(self, counts: Any) -> Array:
         from scipy.special import digamma
 
-        table, topics = count_table(counts, len(self.words)), self.words.shape[1]
-        posterior = np.ones((table.shape[0], topics))
-        for _ in range(_FOLD_IN_STEPS):
-            weights = np.exp(digamma(posterior))
-            posterior = 1 / topics + weights * (_surprise(table, weights, self.words) @ self.words)
-        return _normalised(posterior, axis=1).astype(np.float32)
+        prior = 1 / self.words.shape[1]
+        return _folded_in(counts, self.words, lambda posterior, expect: prior + expect(np.exp(digamma(posterior))))
 
 
 def fit_lsa(counts: Any, topics: int = 100, *, seed: int = 0) -> Lsa:
@@ -70,14 +67,13 @@ def fit_plsa(counts: Any, topics: int = 50, *, most_steps: int = 100, tolerance:
     table, random = training_table(counts, topics), np.random.default_rng(seed)
     mixtures = _normalised(random.random((table.shape[0], topics)), axis=1)
     words = _normalised(random.random((table.shape[1], topics)), axis=0)
-    losses = []
-    for _ in range(most_steps):
-        surprise = _surprise(table, mixtures, words)
-        losses.append(table.data @ np.log(np.maximum(surprise.data, 1e-300)))  # -log likelihood, up to a constant
-        if len(losses) > 20 and losses[-2] - losses[-1] < tolerance * (losses[1] - losses[-1]):
+    arrays, likelihoods = kernel_arrays(table), []
+    for step in range(most_steps):
+        by_row, by_word = np.zeros_like(mixtures), np.zeros_like(words)
+        likelihoods.append(_share_out(*arrays, mixtures, words, by_row, by_word))
+        mixtures, words = _normalised(mixtures * by_row, axis=1), _normalised(words * by_word, axis=0)
+        if step > _PLATEAU_STEPS and likelihoods[-1] - likelihoods[-2] < tolerance * (likelihoods[-1] - likelihoods[1]):
             break
-        mixtures, words = mixtures * (surprise @ words), words * (surprise.T @ mixtures)
-        mixtures, words = _normalised(mixtures, axis=1), _normalised(words, axis=0)
     return Plsa(words)
 
 
@@ -96,13 +92,49 @@ def _unit_tf_idf(table: Sparse, idf: Array) -> Sparse:
     return with_values(table, weights * np.repeat(reciprocal(lengths), np.diff(table.indptr)))
 
 
-def _surprise(table: Sparse, mixtures: Array, words: Array) -> Sparse:
-    """Each count over the probability that the model gives it; 0 for a word that no topic has."""
-    rows = np.repeat(np.arange(table.shape[0]), np.diff(table.indptr))
-    chances = np.empty(table.nnz)
-    for run in slices(table.nnz, 1024):
-        chances[run] = np.einsum("ij,ij->i", mixtures[rows[run]], words[table.indices[run]])
-    return with_values(table, table.data * reciprocal(chances))
+def _folded_in(counts: Any, words: Array, update: Callable[[Array, Expect], Array]) -> Array:
+    """Fit each row's topics to its counts, with the words' fixed. `update` is one step, from an all-ones start."""
+    table, words = count_table(counts, len(words)), np.require(words, np.float64, ["C", "W"])
+
+    def fold_in(rows: slice) -> Array:
+        arrays, state = kernel_arrays(table[rows]), np.ones((rows.stop - rows.start, words.shape[1]))
+
+        def expect(weights: Array) -> Array:
+            by_row = np.zeros_like(weights)
+            _share_out(*arrays, weights, words, by_row, np.empty((0, 0)))
+            return weights * by_row
+
+        for _ in range(_FOLD_IN_STEPS):
+            state = update(state, expect)
+        return _normalised(state, axis=1)
+
+    parts = in_parallel(fold_in, slices(table.shape[0], 256))
+    return np.concatenate([np.empty((0, words.shape[1])), *parts], dtype=np.float32)
+
+
+@kernel(reassociate=True)
+def _share_out(
+    starts: Array, columns: Array, values: Array, mixtures: Array, words: Array, by_row: Array, by_word: Array
+) -> float:
+    """The E step. Afterwards mixtures * by_row and words * by_word are the counts that each topic explains.
+
+    Returns the log likelihood, unless `by_word` is empty. A word that no topic has is passed over.
+    """
+    likelihood, topics = 0.0, words.shape[1]
+    for row in range(len(mixtures)):
+        for entry in range(starts[row], starts[row + 1]):
+            word, chance = columns[entry], 0.0
+            for topic in range(topics):
+                chance += mixtures[row, topic] * words[word, topic]
+            if chance > 0:
+                surprise = values[entry] / chance
+                for topic in range(topics):
+                    by_row[row, topic] += surprise * words[word, topic]
+                if len(by_word):
+                    likelihood += values[entry] * np.log(chance)
+                    for topic in range(topics):
+                        by_word[word, topic] += surprise * mixtures[row, topic]
+    return likelihood
 
 
 def _normalised(weights: Array, axis: int) -> Array:
