@@ -1,12 +1,16 @@
 """`cbindex compare`."""
 
 import argparse
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 
-from cbindex.cli.frame import Verbs, positive_int, share
+import cbindex
+from cbindex.cli import library_store, vectors
+from cbindex.cli.frame import UsageError, Verbs, positive_int, share
 from cbindex.cli.output import Output
-from cbindex.cli.vectors import add_layout_options, add_metric_options, given, vector_file
+from cbindex.cli.vectors import add_collection_option, add_layout_options, add_metric_options, given, vector_file
 
 
 def register(verbs: Verbs) -> None:
@@ -19,6 +23,8 @@ def register(verbs: Verbs) -> None:
     parser.add_argument("--fresh", action="store_true", help="measure everything again")
 
     data = parser.add_argument_group("data")
+    data.add_argument("--signature", metavar="NAME", help="if DATA is a library: the signature to compare on")
+    add_collection_option(data)
     add_metric_options(data)
     data.add_argument("--queries", type=Path, metavar="FILE", help="default: DATA's own, or rows held out from it")
     data.add_argument("--query-count", type=positive_int, metavar="N", help="use at most so many (default: 1000)")
@@ -48,10 +54,11 @@ def _compare(args: argparse.Namespace, out: Output) -> int:
 
     varied = given(args, "k", "radius", "batch", "threads", "share")
     peers = [] if args.peers is None else peers_named(args.peers)
-    data = args.data if args.data.is_dir() else vector_file(args.data, args)
     queries = args.queries and vector_file(args.queries, args)
+    with _data(args) as data:
+        problem = load_problem(data, queries, **given(args, "metric", "p", "query_count", "seed"))
     results = compare(
-        load_problem(data, queries, **given(args, "metric", "p", "query_count", "seed")),
+        problem,
         args.out,
         [*(args.structures or default_contenders()), *peers],
         [Workload(**dict(zip(varied, values, strict=True))) for values in product(*varied.values())],
@@ -72,3 +79,18 @@ def _compare(args: argparse.Namespace, out: Output) -> int:
         out.line()
     out.line(f"Report: {args.out / 'report.html'}")
     return 0 if results.fastest() else 1
+
+
+@contextmanager
+def _data(args: argparse.Namespace) -> Iterator[object]:
+    is_library = args.data.is_dir() and not vectors.claims(args.data, [])
+    if is_library != bool(args.signature):
+        raise UsageError("a library needs --signature, and nothing else takes it")
+    if is_library:
+        with library_store.open_library(args.data, readonly=True) as library:
+            yield library.collection(args.signature)
+    elif args.data.is_dir():
+        with cbindex.open(args.data, readonly=True, name=args.collection) as collection:
+            yield collection
+    else:
+        yield vector_file(args.data, args)

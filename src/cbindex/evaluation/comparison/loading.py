@@ -8,6 +8,7 @@ import numpy as np
 
 import cbindex
 from cbindex.arrays import Array, Sparse
+from cbindex.collection.collection import Collection
 from cbindex.collection.schema import Schema
 from cbindex.errors import InputError
 from cbindex.evaluation.comparison.problem import Problem
@@ -18,14 +19,17 @@ from cbindex.metrics.metric import Metric
 def load_problem(
     data: Any, queries: Any = None, *, metric: str | None = None, query_count: int = 1000, seed: int = 0, **options: Any
 ) -> Problem:
-    """`data` and `queries` are arrays, vector files or stores; `options` are the metric's.
+    """`data` and `queries` are arrays or vector files, and `data` may be a store or a collection.
 
     The queries are `query_count` of those given, else of the file's own, else rows held out from the data. The metric
-    is the one given, else the store's or the file's, else l2.
+    is the one given, else the store's or the file's, else l2; `options` are its parameters.
     """
     name, own_metric, rows = "data", None, data
     if isinstance(data, str | os.PathLike) and Path(data).is_dir():
-        name, (rows, own_metric, own_options) = Path(data).name, _stored(Path(data))
+        with cbindex.open(data, readonly=True) as collection:
+            return load_problem(collection, queries, metric=metric, query_count=query_count, seed=seed, **options)
+    if isinstance(data, Collection):
+        name, (rows, own_metric, own_options) = data.path.name, _stored(data)
         options = own_options | options if metric in (None, own_metric) else options
     elif isinstance(data, str | os.PathLike | VectorFile):
         file = data if isinstance(data, VectorFile) else VectorFile(Path(data))
@@ -47,21 +51,20 @@ def load_problem(
     return Problem(rows, queries, metric, name, options or None, seed)
 
 
-def _stored(path: Path) -> tuple[Array | Sparse, str, dict[str, Any]]:
-    with cbindex.open(path, readonly=True) as collection:
-        schema = collection.info()
-        if schema["payload"]:
-            raise InputError(f"the rows of {path} carry payloads, which only the inverted file serves")
-        with collection._reading() as view:
-            metric = view.shelf.metric()
-        options: dict[str, Any] = {"idf": True} if schema["idf"] else {}
-        if metric.name in ("minkowski", "weighted"):
-            options["p"] = metric.p
-        if metric.scales.size:
-            options["weights"] = metric.scales ** (1 if metric.p == np.inf else metric.p or 1)
-        if metric.whitening.size:
-            options["covariance"] = np.linalg.inv(metric.whitening.T @ metric.whitening)
-        return collection.get(collection.ids()), metric.name, options
+def _stored(collection: Collection) -> tuple[Array | Sparse, str, dict[str, Any]]:
+    schema = collection.info()
+    if schema["payload"]:
+        raise InputError(f"the rows of {collection.name} carry payloads, which only the inverted file serves")
+    with collection._reading() as view:
+        metric = view.shelf.metric()
+    options: dict[str, Any] = {"idf": True} if schema["idf"] else {}
+    if metric.name in ("minkowski", "weighted"):
+        options["p"] = metric.p
+    if metric.scales.size:
+        options["weights"] = metric.scales ** (1 if metric.p == np.inf else metric.p or 1)
+    if metric.whitening.size:
+        options["covariance"] = np.linalg.inv(metric.whitening.T @ metric.whitening)
+    return collection.get(collection.ids()), metric.name, options
 
 
 def _checked(given: Any, noun: str, metric_name: str, options: dict[str, Any]) -> Array | Sparse:
