@@ -11,6 +11,7 @@ _BUILT_IN = {
     "ivf": "ivf:Ivf",
     "graph": "graph:Graph",
     "inverted": "inverted:Inverted",
+    "ca": "ca:Ca",
 }
 
 
