@@ -17,7 +17,7 @@ def register(verbs: Verbs) -> None:
     parser = verbs.add("compare", _compare, "measure every index structure on your vectors, and recommend one")
     parser.add_argument("data", type=Path, metavar="DATA", help="a vector file or a store")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for the report; run again to resume")
-    parser.add_argument("--budget", type=float, metavar="SECONDS", help="time to share out (default: 600)")
+    parser.add_argument("--budget", type=float, metavar="SECONDS", help="to share out, compiling apart (default: 600)")
     parser.add_argument("--recall", type=share, default=0.95, help="the level to rank at (default: %(default)s)")
     parser.add_argument("--cache", type=Path, metavar="DIR", help="keep built indexes here, and use them again")
     parser.add_argument("--fresh", action="store_true", help="measure everything again")
@@ -50,7 +50,7 @@ def register(verbs: Verbs) -> None:
 
 def _compare(args: argparse.Namespace, out: Output) -> int:
     from cbindex.evaluation.compare import Workload, compare, default_contenders, load_problem, peers_named
-    from cbindex.evaluation.comparison.results import spelled
+    from cbindex.evaluation.comparison.contender import spelled
 
     varied = given(args, "k", "radius", "batch", "threads", "share")
     peers = [] if args.peers is None else peers_named(args.peers)
@@ -72,6 +72,8 @@ def _compare(args: argparse.Namespace, out: Output) -> int:
         points = [*case.ranking(args.recall), *case.select(status="failed").points]
         records = [point.as_record() | {"setting": spelled(point.setting)} for point in points]
         out.table(records, ["contender", "setting", "recall", "qps", "p99_ms", "build_seconds", "bytes", "reason"])
+        if unfinished := case.select(status="unfinished").distinct("contender"):
+            out.line(f"Out of time, so run again to go on: {', '.join(unfinished)}")
         for label, point in case.recommended(args.recall).items():
             out.line()
             for line in f"{label}:", *(f"    {each}" for each in (point.code or "").splitlines()):

@@ -82,7 +82,8 @@ def notices_on_stderr(*, quiet: bool) -> Iterator[None]:
 
 class _NoticeFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return f"cbindex: {printable(record.getMessage())}"
+        message = printable(record.getMessage())
+        return message if message.startswith("cbindex ") else f"cbindex: {message}"
 
 
 def _jsonable(value: Any) -> Any:

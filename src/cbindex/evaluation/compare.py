@@ -66,7 +66,8 @@ def compare(
 
     `data` is a `Problem`, or what `load_problem` takes. A contender may be a structure's name, or "cbindex" for the
     planner; the default is all of these. `dims` and `sizes` repeat the comparison on reduced copies of the data, and
-    `recall` is the level at which the report ranks. The `budget`, in seconds, is shared out evenly.
+    `recall` is the level at which the report ranks. The `budget`, in seconds, is shared out evenly;
+    compilation comes on top.
 
     Running again measures only what is missing, unless `resume` is False. Built indexes are kept, and used again, if a
     `cache` folder is given. With `isolate=False` contenders run in this process, where a budget cannot stop a build.
@@ -88,7 +89,7 @@ def compare(
     try:
         for place, (problem, contender) in enumerate(jobs):
             _log.info("%d of %d: %s on %d x %d", place + 1, len(jobs), contender.name, len(problem), problem.dim)
-            seconds = (end - time.monotonic()) / (len(jobs) - place) if budget else None
+            seconds = (end + runner.compile_seconds - time.monotonic()) / (len(jobs) - place) if budget else None
             for point in runner.points(problem, contender, seconds):
                 results.points.append(point)
                 if on_point:
@@ -111,13 +112,13 @@ class _Runner:
     ) -> None:
         self._out, self._cache, self._keeps_builds = out, cache or out / "cache", cache is not None
         self._workloads, self._timing, self._resume, self._isolate = workloads, timing, resume, isolate
+        self.compile_seconds = 0.0
 
     def points(self, problem: Problem, contender: Contender, seconds: float | None) -> list[Point]:
         """All of a contender's points on a problem, earlier ones included, then what is missing and why."""
         refusals = {workload: contender.refusal(problem, workload) for workload in self._workloads}
         served = [workload for workload, refusal in refusals.items() if refusal is None]
-        threads = max(workload.threads for workload in self._workloads)
-        build = _named(contender, contender.fingerprint(problem), threads)
+        build = _named(contender, contender.fingerprint(problem))
         hardware = platform.node(), get_host_cpu_name(), isa.ACTIVE
         name = _named(contender, build, problem.digest, astuple(contender), self._timing, hardware)
         journal = self._out / "journals" / f"{name}.jsonl"
@@ -128,8 +129,12 @@ class _Runner:
         if due and (seconds is None or seconds > 0):
             folder = self._cache / problem.digest
             answers = {workload: exact_answers(problem, workload, folder) for workload in due}
-            trial = Trial(contender, problem, answers, folder / build, journal, threads, self._timing, seconds)
+            trial = Trial(contender, problem, answers, folder / build, journal, self._timing, seconds)
+            earlier = len(read_journal(journal)[0])
             failure = self._run(trial)
+            self.compile_seconds += max(
+                (each.compile_seconds or 0 for each in read_journal(journal)[0][earlier:]), default=0
+            )
 
         measured, finished = read_journal(journal)
         points = [replace(point, data=problem.name) for point in measured if point.workload in served]
@@ -173,6 +178,7 @@ def _environment(problem: Problem, contenders: list[Contender]) -> dict[str, Any
     versions = {"Python": platform.python_version()} | {name: version(name) for name in ("cbindex", "numpy", "numba")}
     for contender in contenders:
         versions |= contender.versions()
+    usual = default_contenders()
     return {
         "date": time.strftime("%Y-%m-%d %H:%M %Z"),
         "queries": problem.queries.shape[0],
@@ -180,4 +186,5 @@ def _environment(problem: Problem, contenders: list[Contender]) -> dict[str, Any
         "processor": f"{get_host_cpu_name()} ({platform.machine()}), {core_count()} cores, {isa.ACTIVE} kernels",
         "system": platform.platform(),
         "versions": ", ".join(f"{name} {number}" for name, number in versions.items()),
+        "contenders": "; ".join(repr(each) for each in contenders if each.name not in usual) or "the defaults",
     }

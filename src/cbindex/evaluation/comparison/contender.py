@@ -1,7 +1,7 @@
 """What the runner needs of anything that it measures."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cache
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
@@ -27,8 +27,9 @@ class Contender:
 
     @property
     def name(self) -> str:
-        """Unique within a comparison."""
-        return repr(self).removesuffix("()")
+        """Unique within a comparison: by default the class, and the fields that differ from their defaults."""
+        own = {each.name: getattr(self, each.name) for each in fields(self) if getattr(self, each.name) != each.default}
+        return f"{type(self).__name__}({spelled(own)})".removesuffix("()")
 
     def refusal(self, problem: Problem, workload: Workload) -> str | None:
         """Why it cannot serve this, if it cannot."""
@@ -82,6 +83,10 @@ class Contender:
 
     def versions(self) -> dict[str, str]:
         return {package: version(package) for module in self.modules for package in _distributions().get(module, ())}
+
+
+def spelled(setting: Setting) -> str:
+    return ", ".join(f"{name}={value!r}" for name, value in setting.items())
 
 
 _distributions = cache(packages_distributions)

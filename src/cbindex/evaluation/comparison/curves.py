@@ -16,12 +16,12 @@ def recall_against_speed(results: Results, least_recall: float = 0.5, axes: Any 
     axes = axes or new_axes("", "", size=(10, 5.2))
     measured = results.select(status="ok")
     names = measured.select(exact=False).distinct("contender")
-    shown = [point for point in measured.points if point.recall >= least_recall] or measured.points
     front = measured.front()
+    drawn = list(front)
     halo = {"color": "#ffe9a8", "linewidth": 9, "solid_capstyle": "round"}
     axes.plot([each.recall for each in front], [each.qps for each in front], label="Pareto front", **halo)
     for place, name in enumerate(names):
-        own = measured.select(contender=name).front()
+        drawn += (own := measured.select(contender=name).front())
         axes.plot([each.recall for each in own], [each.qps for each in own], label=name, **series_style(place))
     if exact := measured.select(exact=True).fastest():
         axes.axhline(exact.qps, color="#777777", linestyle="--", linewidth=1, label=f"fastest exact: {exact.contender}")
@@ -31,8 +31,8 @@ def recall_against_speed(results: Results, least_recall: float = 0.5, axes: Any 
         "function", functions=(lambda x: -np.log(1.002 - np.minimum(x, 1.001)), lambda x: 1.002 - np.exp(-x))
     )
     axes.set_xticks(_RECALL_TICKS, [f"{tick:g}" for tick in _RECALL_TICKS])
-    speeds = [point.qps for point in shown if point.contender in names or point is exact] or [1]
-    lowest = min(max(least_recall, min(point.recall for point in measured.points)), min(shown[0].recall, 0.9))
+    speeds = [each.qps for each in drawn if each.recall >= least_recall] or [each.qps for each in drawn]
+    lowest = min(max(least_recall, min(each.recall for each in drawn)), front[-1].recall / 1.1)
     axes.set(xlabel="Recall", ylabel="Queries a second", xlim=(lowest - 0.005, 1.0002))
     _log_scale(axes, "y")
     axes.set_ylim(min(speeds) / 1.4, max(speeds) * 1.4)

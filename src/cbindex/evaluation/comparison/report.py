@@ -11,7 +11,8 @@ from typing import Any
 
 from cbindex.errors import MissingExtraError
 from cbindex.evaluation.comparison import curves
-from cbindex.evaluation.comparison.results import Point, Results, spelled
+from cbindex.evaluation.comparison.contender import spelled
+from cbindex.evaluation.comparison.results import Point, Results
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1d2329; max-width: 72rem; margin: 2rem auto; padding: 0 1.25rem }

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
 
-from cbindex.evaluation.comparison.contender import Contender, Setting
+from cbindex.evaluation.comparison.contender import Contender, Setting, spelled
 from cbindex.evaluation.comparison.problem import Problem, Workload
 
 
@@ -105,8 +105,12 @@ class Results:
     def recommended(self, recall: float) -> dict[str, Point]:
         """cbindex's fastest way to reach this recall, and its fastest exact one, by what each is for."""
         own = Results([point for point in self.points if point.code])
-        best, exact = own.fastest(recall), own.select(exact=True).fastest(recall)
-        choices = {f"For a recall of {recall:g}": None if best is exact else best, "For exact answers": exact}
+        promised = Results([point for point in own.points if point.exact and "recall" not in point.setting])
+        best, exact = own.fastest(recall), promised.fastest(recall)
+        choices = {
+            f"For a recall of {recall:g}": None if exact and best and best.exact else best,
+            "For exact answers": exact,
+        }
         return {label: point for label, point in choices.items() if point}
 
     def write(self, folder: Path) -> None:
@@ -122,10 +126,6 @@ class Results:
         """What `write` left in a folder."""
         stored = json.loads((Path(folder) / "results.json").read_text())
         return cls(list(map(Point.from_record, stored["points"])), stored["environment"])
-
-
-def spelled(setting: Setting) -> str:
-    return ", ".join(f"{name}={value!r}" for name, value in setting.items())
 
 
 def _interpolated(front: list[Point], recall: float) -> float | None:

@@ -13,9 +13,8 @@ import cbindex
 from cbindex.arrays import Array
 from cbindex.collection.collection import Collection
 from cbindex.collection.hits import Hits
-from cbindex.evaluation.comparison.contender import Contender, Setting
+from cbindex.evaluation.comparison.contender import Contender, Setting, spelled
 from cbindex.evaluation.comparison.problem import Problem, Workload
-from cbindex.evaluation.comparison.results import spelled
 from cbindex.indexes.registry import structure_named
 from cbindex.indexes.structure import geometric
 from cbindex.kernels import isa
@@ -139,13 +138,13 @@ class Indexed(_Engine):
             yield self.settings
             return
         recipe, searched = self._recipe, self._recipe.Search.described()
+        if "exact" in searched:
+            yield [{"exact": True}]
         if recipe.effort and recipe.needs_effort(recipe.Search()):
             efforts = geometric(int(searched[recipe.effort].least or 1), len(problem), 1.6)
             yield ({recipe.effort: effort} for effort in efforts)
         else:
             yield [{}]
-        if "exact" in searched:
-            yield [{"exact": True}]
         if "epsilon" in searched:
             yield [{"epsilon": epsilon} for epsilon in (8.0, 4.0, 2.0, 1.0, 0.5, 0.25)]
 

@@ -13,7 +13,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -21,14 +20,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.core import event
 from threadpoolctl import threadpool_limits
 
 from cbindex.evaluation.comparison.answers import Answers
+from cbindex.evaluation.comparison.clock import CompileClock
 from cbindex.evaluation.comparison.contender import Contender, Setting
 from cbindex.evaluation.comparison.problem import Problem, Workload
 from cbindex.evaluation.comparison.results import Point
-from cbindex.threads import slices
+from cbindex.threads import core_count, slices
 
 _FULL_RECALL = 0.999
 _WORTH_REPEATING = 0.8  # a lower recall is timed once
@@ -58,7 +57,6 @@ class Trial:
     answers: dict[Workload, Answers]
     build_folder: Path
     journal: Path  # gets a line for each point, and one for each finished workload
-    build_threads: int
     timing: Timing
     seconds: float | None  # to build in, and to share among the points
 
@@ -94,14 +92,13 @@ class Trial:
     def run(self) -> None:
         for module in self.contender.modules:
             importlib.import_module(module)
-        self._compiling = _CompileClock()
-        with event.install_listener("numba:compiler_lock", self._compiling):
+        with CompileClock.running() as self._clock:
             try:
-                start, seconds = self._compiling.working_time(), self.seconds or np.inf
+                start, seconds = self._clock.working_time(), self.seconds or np.inf
                 blank = Point.blank(self.contender, self.problem, Workload(), **self._built())
-                deadline = max(start + seconds, self._compiling.working_time() + seconds / 2)  # even after a slow build
+                deadline = max(start + seconds, self._clock.working_time() + seconds / 2)  # even after a slow build
                 for place, workload in enumerate(self.answers):
-                    allowed = (deadline - self._compiling.working_time()) / (len(self.answers) - place)
+                    allowed = (deadline - self._clock.working_time()) / (len(self.answers) - place)
                     with threadpool_limits(workload.threads):
                         self._sweep(replace(blank, workload=workload), allowed)
             finally:
@@ -109,7 +106,7 @@ class Trial:
 
     def _built(self) -> dict[str, Any]:
         """Load or build the contender, and say what building it cost."""
-        record, folder = self.build_folder / "build.json", self.build_folder / "index"
+        record, folder, clock = self.build_folder / "build.json", self.build_folder / "index", self._clock
         if record.exists() and self.contender.load(self.problem, folder):
             return dict(json.loads(record.read_text()))
         record.unlink(missing_ok=True)
@@ -118,11 +115,11 @@ class Trial:
                 self.contender.close()
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)
-            with threadpool_limits(self.build_threads):
-                wall, cpu, compiling = time.perf_counter(), time.process_time(), self._compiling.seconds
-                self.contender.build(self.problem, folder, self.build_threads)
-                wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-            if self._compiling.seconds - compiling <= 0.05 * wall:
+            with threadpool_limits(core_count()):
+                start, compiling = np.array([clock.working_time(), clock.working_cpu_time()]), clock.seconds
+                self.contender.build(self.problem, folder, core_count())
+                wall, cpu = ([clock.working_time(), clock.working_cpu_time()] - start).tolist()
+            if clock.seconds - compiling <= wall / 4:
                 break
         self.contender.save(folder)
         sizes = [file.stat() for file in folder.rglob("*") if file.is_file()]
@@ -136,14 +133,14 @@ class Trial:
         workload, queries = blank.workload, self.problem.queries
         batches = [self.contender.prepare(queries[run]) for run in slices(queries.shape[0], workload.batch)]
         known = [point for point in read_journal(self.journal)[0] if point.workload == workload]
-        deadline, measured = self._compiling.working_time() + allowed, False
+        deadline, measured = self._clock.working_time() + allowed, False
         seconds = min(self.timing.seconds, allowed / _POINTS_EXPECTED)
         for ladder in self.contender.ladders(self.problem, workload):
             climbed: list[Point] = []
             for setting in ladder:
                 point = next((each for each in known if each.setting == setting), None)
                 if point is None:
-                    if measured and self._compiling.working_time() > deadline:
+                    if measured and self._clock.working_time() > deadline:
                         return
                     point, measured = self._measured(blank, setting, batches, seconds), True
                     self._note(point.as_record())
@@ -155,11 +152,11 @@ class Trial:
     def _measured(self, blank: Point, setting: Setting, batches: list[Any], seconds: float) -> Point:
         contender, workload = self.contender, blank.workload
         search, passes = contender.searcher(workload, setting), list[_Pass]()
-        deadline = self._compiling.working_time() + seconds
-        while not passes or (len(passes) < self.timing.repeats and self._compiling.working_time() < deadline):
-            compiling = self._compiling.seconds
+        deadline = self._clock.working_time() + seconds
+        while not passes or (len(passes) < self.timing.repeats and self._clock.working_time() < deadline):
+            compiling = self._clock.seconds
             timed = _timed(search, batches, seconds, least_calls=-(-_LEAST_QUERIES // workload.batch))
-            if self._compiling.seconds > compiling:
+            if self._clock.seconds > compiling:
                 continue
             if not passes:
                 found = [ids for result in timed.results for ids in contender.ids(result)]
@@ -188,7 +185,7 @@ class Trial:
             rows_examined=rows,
             distances=refined,
             nodes=nodes,
-            compile_seconds=self._compiling.seconds,
+            compile_seconds=self._clock.seconds,
             code=contender.code(workload, setting),
         )
 
@@ -240,25 +237,3 @@ def _is_top(climbed: list[Point]) -> bool:
     last = climbed[-1]
     stalled = any(each.cpu_qps > 3 * last.cpu_qps and each.recall > last.recall - 0.001 > 0.1 for each in climbed)
     return last.recall >= _FULL_RECALL or stalled
-
-
-class _CompileClock(event.Listener):  # type: ignore[misc]
-    """The time during which numba compiles, or loads what it has compiled, on any thread."""
-
-    def __init__(self) -> None:
-        self.seconds, self._start, self._depth, self._lock = 0.0, 0.0, 0, threading.Lock()
-
-    def working_time(self) -> float:
-        return time.perf_counter() - self.seconds
-
-    def on_start(self, _: object) -> None:
-        with self._lock:
-            self._depth += 1
-            if self._depth == 1:
-                self._start = time.perf_counter()
-
-    def on_end(self, _: object) -> None:
-        with self._lock:
-            self._depth -= 1
-            if self._depth == 0:
-                self.seconds += time.perf_counter() - self._start
