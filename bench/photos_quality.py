@@ -122,32 +122,34 @@ def growth(sets, options):
 
 
 def feedback(sets, options):
-    """Corel: precision at 20 among unlabelled photos, over three rounds of 20 labels."""
-    paths = sets.photos("corel")
+    """Corel: precision at 20 among the photos that three rounds of 20 labels leave unlabelled.
+
+    Labels use up a category, the faster the better they were chosen, so all are judged on the same labels: once on
+    those that the default asked for, and once on those of the best single signature.
+    """
+    paths, fusion = sets.photos("corel"), ("colour", "gabor", "log-polar")
     with sets.library("corel", paths) as library:
         category = {library.file(path).keyframes[0]: int(path.stem) // 100 for path in paths}
-        # Labels use up a category, so precision at 20 cannot stay at 1 where it has under 81 photos.
-        print(f"{min(Counter(category.values()).values())} photos in the smallest category")
-        for signature in None, "colour", "gabor", "log-polar", ("colour", "gabor", "log-polar"):
-            rounds = [_feedback_rounds(library, category, query, signature) for query in list(category)[::10]]
-            before, after, ceiling = np.mean(rounds, axis=0).round(3).tolist()
-            print(f"{signature or 'default'!s:35} without labels {before}, with them {after}, at best {ceiling}")
 
+        def unlabelled(labels, signature, learn=True):
+            good, bad = ([each for each in labels if labels[each] == wanted and learn] for wanted in (True, False))
+            examples = {"positives": good[1:], "negatives": bad}
+            hits = library.search(next(iter(labels)), len(labels) + 20, signature=signature, **examples)
+            return [hit.keyframe for hit in hits if hit.keyframe not in labels][:20]
 
-def _feedback_rounds(library, category, query, signature):
-    """Each round labels the 20 best photos that have no label. Both precisions are on the photos left at the end."""
-    labels = {query: True}
-
-    def unlabelled(learn):
-        good, bad = ([each for each, label in labels.items() if label == wanted and learn] for wanted in (True, False))
-        hits = library.search(query, len(labels) + 20, signature=signature, positives=good[1:], negatives=bad)
-        return [hit.keyframe for hit in hits if hit.keyframe not in labels][:20]
-
-    for _ in range(3):
-        labels |= {each: category[each] == category[query] for each in unlabelled(learn=True)}
-    left = sum(category[each] == category[query] for each in category if each not in labels)
-    found = [sum(category[each] == category[query] for each in unlabelled(learn)) for learn in (False, True)]
-    return np.divide([*found, min(left, 20)], 20)
+        for asking in None, "colour":
+            right = Counter()
+            for query in (queries := list(category)[::10]):
+                labels = {query: True}
+                for _ in range(3):
+                    labels |= {each: category[each] == category[query] for each in unlabelled(labels, asking)}
+                for signature, learn in (asking, False), *((each, True) for each in (None, *fusion, fusion)):
+                    found = unlabelled(labels, signature, learn)
+                    right[signature, learn] += sum(category[each] == category[query] for each in found)
+            print(f"labels asked for by {asking or 'default'}")
+            for (signature, learn), count in right.items():
+                name = f"{signature or 'default'}{'' if learn else ', without the labels'}"
+                print(f"  {name:36}{count / 20 / len(queries):.3f}")
 
 
 def reductions(sets, options):

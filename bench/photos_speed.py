@@ -118,18 +118,21 @@ def fill(sets, options):
     """Build the large library for `time-query`, of disturbed features of 1,100 photos. It resumes."""
     paths = sets.photos("dvd/reference") + sets.others
     with sets.library("large", paths) as library:
-        shelves, colours = library._shelves, library.collection("colour").get(np.arange(len(paths)))
+        originals = [library.file(path).keyframes[0] for path in paths]
+        shelves, colours = library._shelves, library.collection("colour").get(originals)
         start, random = len(library), np.random.default_rng(len(library))
         for run in slices(options.keyframes - start, 1000):
             with library.store.transaction():
                 fresh = {}
                 for number in range(start + run.start, start + run.stop):
-                    original = number % len(paths)
-                    fresh[number] = frame = _disturbed(library.frame(original), colours[original][None], random)
+                    place = number % len(paths)
+                    frame = _disturbed(library.frame(originals[place]), colours[place][None], random)
                     content = Content("photo", frame.features.size, [Still(frame)])
-                    shelves.catalogue.add(Path(f"/copies/{number}"), Stamp(0, 0, 0), str(number), content)
+                    file = shelves.catalogue.add(Path(f"/copies/{number}"), Stamp(0, 0, 0), str(number), content)
+                    fresh[file.keyframes[0]] = frame
                 shelves.update(fresh)
-        print(f"{len(library)} keyframes, {_kilobytes(library.path) / len(library):.1f} KB each")
+            if run.stop % 10_000 < 1000 or len(library) == options.keyframes:
+                print(f"{len(library)} keyframes, {_kilobytes(library.path) / len(library):.1f} KB each", flush=True)
 
 
 def querying(sets, options):

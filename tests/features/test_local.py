@@ -70,10 +70,11 @@ def test_the_outline_and_coverages_of_a_crop(features):
     assert found.coverages == pytest.approx((1, 0.25), abs=0.02)
 
 
-def test_unrelated_pictures_are_not_verified_even_with_one_logo(features):
+@pytest.mark.parametrize("shared", [np.s_[:64, :80], np.s_[200:]], ids=["logo", "caption"])
+def test_unrelated_pictures_are_not_verified_by_what_is_laid_over_both(features, shared):
     other = scene(1, (320, 240))
     assert not getattr(match(features, local_features(other)), "verified", False)
-    other[:64, :80] = PICTURE[:64, :80]
+    other[shared] = PICTURE[shared]
     found = match(features, local_features(other))
     assert found.inliers >= 12
     assert not found.verified

@@ -1,5 +1,7 @@
 import os
+import pickle
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -103,7 +105,8 @@ def test_remove(empty, tmp_path):
 
 def test_an_interrupted_add_resumes(empty, photos, monkeypatch):
     def interrupt(outcomes, total):
-        raise KeyboardInterrupt
+        if outcomes:
+            raise KeyboardInterrupt
 
     monkeypatch.setattr(ingest, "_BATCH_FILES_PER_THREAD", 3)
     with pytest.raises(KeyboardInterrupt):
@@ -124,6 +127,25 @@ def test_the_vocabulary_grows_and_a_reader_follows(empty, photos):
         assert reader.collection("asmk").dim > 4 * small
         assert "inverted" in reader.collection("lsa").indexes
         assert best(reader, EDITS["turned"](Image.open(photos[0]))) == photos[0]
+
+
+def test_searches_go_on_while_two_writers_add_and_remove(empty, photos):
+    empty.add(photos[0])
+    query = empty.frame(photos[0])
+
+    def write(library):
+        with library:
+            for photo in photos[1:10]:
+                library.add(photo)
+                library.remove(photos[1])
+
+    with ThreadPoolExecutor() as pool:
+        writers = [pool.submit(write, pickle.loads(pickle.dumps(empty))) for _ in range(2)]
+        while not all(writer.done() for writer in writers):
+            assert best(empty, query) == photos[0]
+    assert [writer.result() for writer in writers] == [None, None]
+    assert [file.path for file in empty.files()] == [photos[0], *photos[2:10]]
+    assert len(empty.collection("asmk")) == len(empty.collection("colour")) == 9
 
 
 def test_a_hit_is_a_shot_at_its_best_keyframe(empty, tmp_path, monkeypatch):

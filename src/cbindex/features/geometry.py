@@ -22,7 +22,7 @@ _MOST_BITS, _RATIO = 40, 0.9
 _PROPOSALS = 48
 _TURN, _OCTAVES, _DRIFT = 0.5, 0.7, 0.35  # how far a match may stray from a proposal; drift is per pixel of distance
 _PIXELS = 3.0
-_GRID, _SPREAD = 8, 0.15
+_GRID, _SPREAD, _BREADTH = 8, 0.15, 0.25  # a logo fails by its few cells, a caption by being one narrow band
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Match:
     @cached_property
     def verified(self) -> bool:
         """Whether there are too many inliers for chance, and they are not just a shared logo or caption."""
-        return self.inliers >= CONVINCING and self.spread >= _SPREAD
+        return self.inliers >= CONVINCING and self._is_spread()
 
     @cached_property
     def outline(self) -> Array:
@@ -63,16 +63,16 @@ class Match:
         """The shares of the query and of the other picture that lie in both frames."""
         return _area(self.query_outline) / math.prod(self.query_size), _area(self.outline) / math.prod(self.size)
 
-    @property
-    def spread(self) -> float:
-        """Of the cells of a coarse grid over the common frame that have features, the share that has inliers."""
-        area = _area(self.outline)
-        if area < 1:
-            return 0.0
-        seen = project(np.linalg.inv(self.transform), self.all_points)
+    def _is_spread(self) -> bool:
+        """Compare the inliers with all features in the common frame: in grid cells, and in their narrowest extent."""
+        area, seen = _area(self.outline), project(np.linalg.inv(self.transform), self.all_points)
         common = self.all_points[((seen >= 0) & (seen <= self.query_size)).all(axis=1)]
+        if area < 1 or len(common) < _LEAST:
+            return False
         matched, occupied = (len(np.unique(_cells(each, np.sqrt(area) / _GRID))) for each in (self.points, common))
-        return matched / max(occupied, matched)
+        centred = self.points - self.points.mean(axis=0)
+        across = np.linalg.eigh(centred.T @ centred)[1][:, 0]
+        return matched >= _SPREAD * occupied and _extent(self.points @ across) >= _BREADTH * _extent(common @ across)
 
 
 def match(query: LocalFeatures, other: LocalFeatures, *, mirrored: bool = False) -> Match | None:
@@ -155,6 +155,12 @@ def _seen(transform: Array, frame: tuple[int, int], size: tuple[int, int], insid
                 kept.append((x0 + (x1 - x0) * start / (start - end), y0 + (y1 - y0) * start / (start - end)))
         corners = kept
     return np.array(corners).reshape(-1, 2)
+
+
+def _extent(values: Array) -> float:
+    """From the first decile to the last."""
+    ordered, strays = np.sort(values), len(values) // 10
+    return float(ordered[-1 - strays] - ordered[strays])
 
 
 def _cells(points: Array, side: float) -> Array:

@@ -20,7 +20,7 @@ from cbindex.threads import in_parallel
 _CANDIDATES = 100
 _FEW_FEATURES = 60  # with fewer, geometry may fail on a true copy, so colour proposes pairs too
 _WHOLE = 0.85  # the coverage from which a picture counts as shown whole
-_SKEW = 0.04  # an edit keeps right angles and parallels; a new viewpoint does not
+_SKEW = 0.02  # an edit keeps right angles and parallels; a new viewpoint does not
 _BLOCKS = 8
 _FLAT, _ALIKE, _ALIKE_SHARE = 1.0, 0.75, 0.6
 

@@ -85,6 +85,8 @@ def ingest(shelves: Shelves, roots: Sequence[Path], threads: int | None, progres
             raise InputError(f"there is no file or folder {root}")
     paths = list(dict.fromkeys(path for root in roots for path in _walk(root, shelves.store.path.resolve())))
     outcomes: list[Outcome] = []
+    if progress:
+        progress([], len(paths))
     with threadpool_limits(1, "blas"):  # every core has a picture of its own
         for batch in _batches(paths, thread_count(threads)):
             examine = partial(_examine, shelves, shelves.describer(), threads)

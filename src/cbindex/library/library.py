@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Self, TypeAlias, TypeVar
@@ -84,7 +85,7 @@ class Library:
     ) -> list[Outcome]:
         """Index files and folders, and say what became of each file. Run it again to pick up changes, or to resume.
 
-        `progress` is called after each commit, with the outcomes of its files and the number of all files.
+        `progress` is called at the start and after each commit, with its outcomes and the number of all files.
         """
         self._check_writable("add to it")
         return ingest(self._shelves, _absolute(paths), threads, progress)
@@ -249,6 +250,9 @@ class Library:
 
     def close(self) -> None:
         self.store.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(Library, self.path, readonly=self.readonly, create=False), ()
 
     def __enter__(self) -> Self:
         return self

@@ -46,8 +46,8 @@ class Plan:
             raise InputError(f"k must be a whole number above 0, not {self.k!r}")
         if self.radius is not None and (len(self.weights) != 1 or self.learns):
             raise InputError("a radius is a distance from one query in one signature: name that signature")
-        if not self.weights and self.options.keys() & {"index", "recall"}:
-            raise InputError("index and recall apply to named signatures: name one")
+        if not self.weights and "index" in self.options:
+            raise InputError("an index serves named signatures: name one")
         if self.method not in feedback.METHODS:
             raise InputError(f"unknown feedback method {self.method!r}: choose from {', '.join(feedback.METHODS)}")
 

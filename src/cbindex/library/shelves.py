@@ -145,14 +145,10 @@ class Shelves:
     def remove(self, files: Sequence[File]) -> None:
         """Forget files and their rows, inside a transaction."""
         keyframes = np.array([number for file in files for number in file.keyframes], np.int64)
-        for name, state in self.states().items():
+        for name in self.states():
             recipe, collection = self[name]
-            shelved = keyframes[keyframes < state.next_keyframe]
-            if collection is not None and len(shelved):
-                counts = [1] * len(shelved)
-                if recipe.rows_per_keyframe > 1:
-                    counts = [len(recipe.row(self.catalogue.frame(number))) for number in shelved.tolist()]
-                collection.delete(_row_ids(recipe, shelved, counts))
+            if collection is not None and len(keyframes):
+                collection.delete(_row_ids(recipe, keyframes, [recipe.rows_per_keyframe] * len(keyframes)))
         self.reels.remove([file for file in files if file.kind == "video"])
         for file in files:
             self.catalogue.remove(file)
