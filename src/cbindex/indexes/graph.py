@@ -78,8 +78,7 @@ class Graph(Structure):
     def walk(self, arrays: Network, model: GraphCoding, search: Search, request: Request) -> Walk:
         width = min(max(search.beam or 0, request.k), len(arrays.links))
         ruler = Ruler(model.quick.centring.scale, model.length, np.zeros(request.capacity))
-        finalists = max(width // 2, request.k) + 1
-        return Walk(walk_beam, Beam.prepare(arrays, model.quick.projector(), ruler, width, finalists))
+        return Walk(walk_beam, Beam.prepare(arrays, model.quick.projector(), ruler, width, request.k))
 
     def efforts(self, arrays: Network, rows: int, k: int) -> Iterator[int]:
         return geometric(max(k, 4), max(min(len(arrays.links), _WIDEST_BEAM), k, 4))

@@ -31,24 +31,52 @@ def clusters_of(values: Array, random: np.random.Generator) -> tuple[Array, Arra
 def link(values: Array, centres: Array, homes: Array, degree: int, candidates: int, probes: int, alpha: float) -> Array:
     """int32 (nodes, degree): each node's neighbours, padded with itself. Nodes come sorted by home."""
     count = len(values)
-    lists = Lists.group(Codes.pack(Coded.of(centres, WIDTH, as_rows=True)), len(centres), Coded.of(values, WIDTH, as_rows=True), homes)
     scale = 127 / max(float(np.quantile(np.abs(values[:: count // 4096 + 1, :WIDTH]), 0.999)), 1e-20)
-    codes = np.empty(values.shape, np.int8)
+    codes, near = np.empty(values.shape, np.int8), []
     for part in slices(count, _CHUNK):
         codes[part] = np.clip(np.rint(values[part] * np.float32(scale)), -127, 127)
-    forward, links = np.empty((count, degree), np.int32), np.empty((count, degree), np.int32)
-
-    def link_forward(part: slice) -> None:
-        near = neighbours(lists, values[part], min(candidates + 1, count), probes)[0]
-        _prune(codes, part.start, near, alpha, forward[part], np.empty(near.shape[1], np.int64))
-
-    in_parallel(link_forward, slices(count, _CHUNK))
+    # Near rows alone make islands of rows from one image. Those nearest within a thinned set reach farther.
+    for stride, share in TUNE[1]:
+        if stride == 1 or count > 8 * stride * candidates:
+            near.append(_nearest_in_stride(values, centres, homes, stride, max(round(share * candidates), 1), probes))
+    forward = _pruned(codes, np.hstack(near), degree, alpha)
     both = np.full((count, 3 * degree), -1, np.int32)
     _add_reverse(forward, both, np.zeros(count, np.int32))
-    in_parallel(lambda part: _prune(codes, part.start, both[part], alpha * TUNE[0], links[part], np.empty(3 * degree, np.int64)), slices(count, _CHUNK))
+    return _pruned(codes, both, degree, alpha * TUNE[0])
+
+
+TUNE = [1.1, ((1, 0.6), (8, 0.25), (64, 0.15))]
+
+
+def _nearest_in_stride(values: Array, centres: Array, homes: Array, stride: int, k: int, probes: int) -> Array:
+    """int32 (nodes, k + 1): for node n, the nearest of the nodes n + i * stride, itself among them; -1 pads."""
+    centres = np.ascontiguousarray(centres[::stride])
+    finder, near = Centres(centres, WIDTH), np.empty((len(values), k + 1), np.int32)
+
+    def find_for(first: int) -> None:
+        thinned = np.ascontiguousarray(values[first::stride])
+        places = homes if stride == 1 else finder.nearest(thinned[:, :WIDTH].copy())[0][:, 0]
+        lists = Lists.group(finder.codes, len(centres), Coded.of(thinned, WIDTH, as_rows=True), places)
+
+        def find_part(part: slice) -> None:
+            found = neighbours(lists, thinned[part], k + 1, probes if stride == 1 else max(probes // 2, 1))[0]
+            near[first::stride][part] = np.where(found < 0, -1, first + stride * found)
+
+        in_parallel(find_part, slices(len(thinned), _CHUNK))
+
+    in_parallel(find_for, range(stride))
+    return near
+
+
+def _pruned(codes: Array, candidates: Array, degree: int, alpha: float) -> Array:
+    links = np.empty((len(codes), degree), np.int32)
+
+    def prune_part(part: slice) -> None:
+        _prune(codes, part.start, candidates[part], alpha, links[part], np.empty(candidates.shape[1], np.int64))
+
+    in_parallel(prune_part, slices(len(codes), _CHUNK))
     return links
 
-TUNE = [1.1]
 
 @kernel
 def _add_reverse(forward: Array, both: Array, counts: Array) -> None:

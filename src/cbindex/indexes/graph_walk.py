@@ -3,7 +3,7 @@
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.indexes.scoring import QuickProjector, Ruler, rerank
+from cbindex.indexes.scoring import QuickProjector, Ruler, rerank, spreads_for
 from cbindex.kernels.collector import Collector
 from cbindex.kernels.jit import inline, kernel
 from cbindex.kernels.lists import least_slot
@@ -36,6 +36,7 @@ class Beam(Struct):
     ruler: Ruler
     shortlist: Shortlist
     width: int
+    spreads: float  # see `rerank`
     query: Array  # int8 (lines * 128,)
     keys: Array  # float64 (BEAM_STEP + whole blocks,): -inf, then the beam
     words: Array  # `keys` as int64
@@ -44,14 +45,14 @@ class Beam(Struct):
     gate_scores: Array  # float32 (whole blocks,)
 
     @classmethod
-    def prepare(cls, network: Network, projector: QuickProjector, ruler: Ruler, width: int, finalists: int) -> "Beam":
+    def prepare(cls, network: Network, projector: QuickProjector, ruler: Ruler, width: int, k: int) -> "Beam":
         count, size = network.records.shape
         keys = aligned((BEAM_STEP + whole_blocks(width),), np.float64)
         keys[:BEAM_STEP] = -np.inf
         query, seen = aligned((2 * size,), np.int8), np.zeros(count // 32 + 1, np.uint32)
         trail = np.empty(count + network.links.shape[1], np.int32)
         gate_scores = np.full(whole_blocks(len(network.gates)), np.inf, np.float32)
-        return cls(network, projector, ruler, Shortlist.empty(1, finalists), width, query, keys, keys.view(np.int64), seen, trail, gate_scores)
+        return cls(network, projector, ruler, Shortlist.empty(1, max(width // 2, k) + 1), width, spreads_for(2 * width / max(k, 5)), query, keys, keys.view(np.int64), seen, trail, gate_scores)
 
     @inline
     def visit(self, node: int, count: int) -> int:
@@ -104,7 +105,7 @@ def walk_beam(beam: Beam, found: Collector) -> None:
             beam.seen[beam.trail[place] >> 5] = 0
         found.count(count + len(network.gates), hops)
         _shortlist(beam, found, q)
-        rerank(found, q, beam.ruler, beam.shortlist, 0, network.links[0, :0])
+        rerank(found, q, beam.ruler, beam.shortlist, 0, network.links[0, :0], beam.spreads)
 
 
 @inline

@@ -21,7 +21,8 @@ from cbindex.threads import in_parallel, slices
 
 _CHUNK_VALUES = 1 << 19
 _TRAINING_ROWS, _ITERATIONS = 40, 7  # per list
-_KEPT_VARIANCE = 0.88  # of the leading levels, on which lists are made and approximate searches run
+# The shares of the variance in the levels that lists are made on, and in those that approximate searches score.
+_CLUSTERED_VARIANCE, _SCORED_VARIANCE = 0.75, 0.965
 
 
 class Ivf(Structure):
@@ -105,9 +106,10 @@ def fit_coding(points: Points, random: np.random.Generator) -> Coding:
     sample = points[points.sample(max(4 * points.dim, 4096) if points.dim <= 2048 else 512, random)]
     frame = Frame.fit(sample, random)
     kept = np.cumsum(frame.variances)
-    leading = int(np.searchsorted(kept, _KEPT_VARIANCE * kept[-1])) + 1 if len(frame.panels) else len(kept)
-    quick = QuickAxes.of(frame.centring, frame.matrix()[:, : leading * frame.width])
-    return Coding(frame, quick, leading, typical_length(sample, points.metric))
+    shares = np.array([_CLUSTERED_VARIANCE, _SCORED_VARIANCE] if len(frame.panels) else [1, 1])
+    leading, scored = (np.searchsorted(kept, shares * kept[-1]) + 1).tolist()
+    quick = QuickAxes.of(frame.centring, frame.matrix()[:, : scored * frame.width])
+    return Coding(frame, quick, leading, scored, typical_length(sample, points.metric))
 
 
 def cluster(points: Points, coding: Coding, count: int, random: np.random.Generator) -> Clusters:

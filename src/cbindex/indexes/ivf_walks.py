@@ -6,7 +6,7 @@ from bisect import bisect_right
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.indexes.scoring import QuickAxes, QuickProjector, Ruler, rerank
+from cbindex.indexes.scoring import QuickAxes, QuickProjector, Ruler, rerank, spreads_for
 from cbindex.indexes.structure import Request, Walk
 from cbindex.kernels.codes import RUN, Coded
 from cbindex.kernels.collector import Collector
@@ -25,8 +25,9 @@ _FIRST_LISTS = 4  # read before the sweep, so that it starts with a tight bound
 
 class Coding(Struct):
     frame: Frame
-    quick: QuickAxes  # the frame's leading levels
-    leading: int
+    quick: QuickAxes  # the scored levels
+    leading: int  # levels that lists are made on
+    scored: int  # levels that a probing walk reads
     length: float  # see `typical_length`
 
     def ruler(self, capacity: int) -> Ruler:
@@ -150,21 +151,22 @@ class Probe(Struct):
     gather: Gather
     ruler: Ruler
     peak_lift: float
+    spreads: float  # see `rerank`
 
 
 def probing(clusters: Clusters, coding: Coding, request: Request, probes: int) -> Walk:
     if not request.k:
         return sweeping(clusters, coding, request, 0.0, probes)
     capacity, width = request.capacity, coding.frame.width
-    itinerary = Itinerary.prepare(clusters.lists, Coded.empty(capacity, coding.leading, width), probes)
+    itinerary = Itinerary.prepare(clusters.lists, Coded.empty(capacity, coding.scored, width), probes)
     gather = Gather.prepare(capacity, min(_finalists(request.k, probes), request.rows))
     projector = coding.quick.projector()
-    return Walk(_probe, Probe(projector, itinerary, gather, coding.ruler(capacity), float(clusters.peak_lifts.max())))
+    return Walk(_probe, Probe(projector, itinerary, gather, coding.ruler(capacity), float(clusters.peak_lifts.max()), spreads_for(probes)))
 
 
 def _finalists(k: int, probes: int) -> int:
     """More of them as the effort grows, so that what the leading levels miss does not cap the recall."""
-    return round((k + 4) * (1.3 + 0.25 * math.sqrt(probes)))
+    return round((k + 4) * (1.2 + 0.1 * math.sqrt(probes)))
 
 
 @kernel(reassociate=True)
@@ -179,4 +181,4 @@ def _probe(probe: Probe, found: Collector) -> None:
         shortlist.limits[q] = min(score + error * (2 * math.sqrt(max(score + probe.peak_lift, 0.0)) + error), NO_LIMIT)
     itinerary.visit(found.size(), probe.gather, found)
     for q in range(found.size()):
-        rerank(found, q, probe.ruler, shortlist, q, itinerary.lists.rows)
+        rerank(found, q, probe.ruler, shortlist, q, itinerary.lists.rows, probe.spreads)

@@ -20,8 +20,6 @@ from cbindex.learning.axes import Centring, without_outliers
 from cbindex.metrics import sums
 from cbindex.metrics.metric import Metric
 
-_SPREADS = 2.5  # how many deviations better than usual a candidate's estimate may turn out
-
 
 def typical_length(sample: Array, metric: Metric) -> float:
     """The length that queries are scaled to under `dot`, where only their direction counts; 0 for other metrics."""
@@ -101,11 +99,16 @@ class QuickProjector(Struct):
         return address_of(self.out)
 
 
+def spreads_for(effort: float) -> float:
+    """For `rerank`. It grows with the effort, so that it does not cap the recall."""
+    return 2 + 0.5 * math.log2(effort)
+
+
 @inline
-def rerank(found: Collector, q: int, ruler: Ruler, shortlist: Shortlist, entry: int, rows: Array) -> None:
+def rerank(found: Collector, q: int, ruler: Ruler, shortlist: Shortlist, entry: int, rows: Array, spreads: float) -> None:
     """Refine the admitted candidates of shortlist `entry` that may belong among the hits.
 
-    Its items are rows, or places in `rows` unless that is empty. The most promising go first. How far off their estimates were then says which of the rest deserve a look.
+    Its items are rows, or places in `rows` unless that is empty. The most promising go first. How far off their estimates were then says which of the rest deserve a look: those that would be hits if they were `spreads` deviations luckier than usual.
     """
     count, scores = shortlist.counts[entry], address_of(shortlist.scores, entry)
     if not count:
@@ -128,5 +131,5 @@ def rerank(found: Collector, q: int, ruler: Ruler, shortlist: Shortlist, entry: 
                         error = ruler.score(q, found.refine(q, row)) - estimate
                         seen, total, squares = seen + 1, total + error, squares + error * error
         mean = total / seen
-        margin = mean - _SPREADS * math.sqrt(max(squares / seen - mean * mean, 0.0))
+        margin = mean - spreads * math.sqrt(max(squares / seen - mean * mean, 0.0))
         done, limit = limit, np.float32(min(ruler.score(q, found.reach(q)) - margin, 3e38))

@@ -1,0 +1,28 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import cbindex
+
+CALLEE = "from cbindex.kernels.jit import inline\n@inline\ndef answer():\n    return {}\n"
+CALLER = "from cbindex.kernels.jit import kernel\nfrom demo.callee import answer\n@kernel\ndef ask():\n    return answer()\n"
+
+
+def python(code, folder):
+    environment = os.environ | {"PYTHONPATH": str(Path(cbindex.__file__).parents[1]), "PYTHONDONTWRITEBYTECODE": "1"}
+    finished = subprocess.run([sys.executable, "-c", code], cwd=folder, env=environment, capture_output=True, text=True, check=True)
+    return finished.stdout.strip(), "compiling" in finished.stderr
+
+
+def test_the_cache_hits_until_a_callee_in_another_file_changes(tmp_path):
+    (tmp_path / "demo").mkdir()
+    (tmp_path / "demo" / "caller.py").write_text(CALLER)
+    for value, compiles in ((1, True), (1, False), (2, True)):
+        (tmp_path / "demo" / "callee.py").write_text(CALLEE.format(value))
+        assert python("from demo.caller import ask; print(ask())", tmp_path) == (str(value), compiles)
+
+
+def test_importing_cbindex_loads_nothing_heavy(tmp_path):
+    code = "import sys, cbindex; print(sorted({'numba', 'cv2', 'sklearn', 'numpy'} & set(sys.modules)))"
+    assert python(code, tmp_path)[0] == "[]"

@@ -1,0 +1,108 @@
+"""The SIMD primitives against numpy, on each instruction set that this machine can run."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from cbindex.kernels import isa
+from cbindex.kernels.codes import Coded, Codes
+from cbindex.kernels.jit import kernel
+from cbindex.kernels.memory import address_of
+from cbindex.kernels.nibbles import MIDDLE, coded_axes, records_of, score_record, squared_gap
+from cbindex.kernels.shortlist import Shortlist
+
+
+@kernel
+def score_all(codes, asked, scores):
+    for q in range(len(scores)):
+        scores[q, -1] = codes.score_all(asked, q, len(codes.blocks), address_of(scores, q))
+
+
+def decoded(coded):
+    return (coded.codes * coded.terms[..., :1].astype(float)).reshape(len(coded.codes), -1)
+
+
+def extremes(count, dim):
+    """Gaussian rows, and those that would overflow 16 bits if anything did."""
+    values = np.random.default_rng(dim).normal(size=(count, dim)).astype(np.float32)
+    values[0], values[1], values[2], values[3] = 1, -1, 0, np.arange(dim) < 2
+    values[4], values[5] = np.arange(dim) % 4 < 2, np.sign(values[5])
+    return values
+
+
+@pytest.mark.parametrize(("levels", "width"), [(1, 16), (1, 64), (3, 48), (2, 64)])
+def test_block_scores_are_distances_between_decoded_rows(levels, width):
+    values = extremes(70, levels * width)
+    rows, asked = Coded.of(values, width, as_rows=True), Coded.of(values[:9], width)
+    scores = np.zeros((9, 97), np.float32)
+    score_all(Codes.pack(rows), asked, scores)
+    expected = ((decoded(asked)[:, None] - decoded(rows)) ** 2).sum(axis=2)
+    np.testing.assert_allclose(scores[:, :70] + scores[:, -1:], expected, atol=2e-4)
+    assert np.isposinf(scores[:, 70:96]).all()
+    for coded in (rows, asked):
+        missed = np.linalg.norm(decoded(coded) - values[: len(coded.codes)], axis=1)
+        assert (missed <= coded.errors).all()
+        assert (coded.errors < 0.03 * np.sqrt(levels * width)).all()
+
+
+@kernel
+def score_records(records, query, middle, scores):
+    for i in range(len(scores)):
+        scores[i] = score_record(address_of(records, i), records.shape[1], address_of(query), -2.0, middle)
+
+
+@pytest.mark.parametrize("lines", [1, 4])
+def test_record_scores_are_products_with_decoded_rows(lines):
+    used = coded_axes(lines)
+    records = records_of(extremes(20, 128 * lines) * used, np.arange(20.0))
+    halves = records.reshape(20, lines, 1, 64)
+    scales = records.view(np.float32)[:, -2:-1]
+    rows = (np.concatenate([halves & 15, halves >> 4], axis=2).reshape(20, -1) - MIDDLE) * used * scales
+    for query in (np.full(len(used), 64), np.random.default_rng(0).integers(-64, 65, len(used))):
+        query, scores = (query * used).astype(np.int8), np.zeros(20)
+        score_records(records, query, MIDDLE * query.sum(dtype=float), scores)
+        np.testing.assert_allclose(scores, (rows**2).sum(axis=1) + np.arange(20) - 2 * rows @ query, rtol=1e-5, atol=1e-2)
+
+
+@kernel
+def gap(first, second):
+    return squared_gap(address_of(first), address_of(second), len(first))
+
+
+def test_squared_gap():
+    first, second = np.random.default_rng(0).integers(-127, 128, (2, 512)).astype(np.int8)
+    assert gap(first, second) == ((first.astype(int) - second) ** 2).sum()
+
+
+@kernel
+def keep_least(shortlist, scores):
+    shortlist.restart(0)
+    for i in range(len(scores)):
+        shortlist.make_room(0)
+        if scores[i] < shortlist.limits[0]:
+            shortlist.add(0, i, scores[i])
+    shortlist.trim(0, 0)
+
+
+@pytest.mark.parametrize("keep", [1, 10, 300])
+def test_a_shortlist_keeps_the_least(keep):
+    random, shortlist = np.random.default_rng(0), Shortlist.empty(1, keep)
+    spread = random.normal(size=3000)
+    for scores in (spread, np.sort(spread)[::-1], np.round(spread), np.zeros(3000), spread * 10.0 ** random.integers(-30, 30, 3000), spread[:5]):
+        scores = scores.astype(np.float32)
+        keep_least(shortlist, scores)
+        kept = shortlist.items[0, : shortlist.counts[0]]
+        assert np.array_equal(np.sort(scores[kept]), np.sort(scores)[:keep])
+
+
+@pytest.mark.skipif("CBINDEX_SIMD" in os.environ, reason="this run is one of the forced ones")
+@pytest.mark.parametrize("path", isa.AVAILABLE[1:])
+def test_the_other_instruction_sets(path):
+    """Runs all the kernel tests again."""
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", Path(__file__).parent, "-k", "not jit"]
+    finished = subprocess.run(command, env=os.environ | {"CBINDEX_SIMD": path}, capture_output=True, text=True, check=False)
+    assert finished.returncode == 0, finished.stdout
