@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import cbindex
-from cbindex.cli.frame import setting
+from cbindex.cli.frame import UsageError, setting
 from cbindex.cli.output import Output
 from cbindex.errors import InputError
 
@@ -139,7 +139,10 @@ def _answers(
     collection: "cbindex.Collection", file: "VectorFile", args: argparse.Namespace
 ) -> Iterator[tuple[Any, list[dict[str, Any]]]]:
     """Each query's id, if it has one, and its hits."""
-    options, count = dict(args.set or ()) | given(args, "index", "recall", "where", "threads"), 0
+    options, count = dict(args.set or ()), 0
+    if taken := options.keys() & {"self", "queries", "k", "radius", "index", "recall", "where", "threads"}:
+        raise UsageError(f"--set is for the parameters that `cbindex structures NAME` lists, not for {min(taken)}")
+    options |= given(args, "index", "recall", "where", "threads")
     for chunk in file.chunks(queries=True, values=_HITS_TOGETHER * collection.dim // max(args.k or 0, 500)):
         try:
             if args.radius is None:

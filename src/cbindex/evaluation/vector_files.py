@@ -17,6 +17,7 @@ from cbindex.evaluation.vector_text import TextLayout, read_text
 from cbindex.extras import require
 from cbindex.threads import slices
 
+_TEXT_CHUNK, _BINARY_CHUNK = 1 << 24, 1 << 27  # values; a collection indexes a large chunk just once
 _ROW_NAMES = ("data", "train", "vectors", "embeddings", "base", "x")
 _QUERY_NAMES = ("queries", "test", "query")
 _ANN_BENCHMARKS_METRICS = {"euclidean": "l2", "angular": "cosine", "dot": "dot", "ip": "dot", "hamming": "hamming"}
@@ -55,10 +56,10 @@ class VectorFile:
             with self._contents() as contents:
                 self.metric, self.has_queries = contents.metric, contents.queries is not None
 
-    def chunks(self, *, queries: bool = False, values: int = 1 << 25) -> Iterator[Vectors]:
+    def chunks(self, *, queries: bool = False, values: int | None = None) -> Iterator[Vectors]:
         """The rows, in runs of about so many `values`. `queries` prefers the file's queries, if it has any."""
         if not self._opener:
-            yield from (Vectors(*chunk) for chunk in read_text(self.path, self._layout, values))
+            yield from (Vectors(*chunk) for chunk in read_text(self.path, self._layout, values or _TEXT_CHUNK))
             return
         with self._contents() as contents:
             asked = queries and self.has_queries
@@ -67,7 +68,7 @@ class VectorFile:
                 raise ValueError(f"expected rows of numbers, not an array of shape {table.shape} and {table.dtype}")
             ids = columns.pop("ids", None)
             width = table.nnz // table.shape[0] + 1 if hasattr(table, "nnz") else table.shape[1]
-            for run in slices(table.shape[0], max(1, values // width)):
+            for run in slices(table.shape[0], max(1, (values or _BINARY_CHUNK) // width)):
                 fields = zip(*(column[run].tolist() for column in columns.values()), strict=True)
                 yield Vectors(
                     np.packbits(table[run] != 0, axis=1) if self.metric == "hamming" else table[run],

@@ -12,6 +12,7 @@ from cbindex.errors import InputError
 from cbindex.threads import slices
 
 _PCA_SAMPLE = 50_000
+_DRAW_STEPS = 10_000
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Problem:
     @cached_property
     def draws(self) -> Array:
         """A random number per row. A filter passes the rows whose draw is under its share."""
-        return np.random.default_rng([self.seed, 1]).permutation(len(self)) / len(self)
+        return self._shuffled() * _DRAW_STEPS // len(self) / _DRAW_STEPS
 
     @cached_property
     def digest(self) -> str:
@@ -83,7 +84,7 @@ class Problem:
         """A random `count` of the rows."""
         if count > len(self):
             raise InputError(f"cannot sweep to {count:,} rows: the data has {len(self):,}")
-        return replace(self, rows=self.rows[np.argsort(self.draws) < count]) if count < len(self) else self
+        return replace(self, rows=self.rows[self._shuffled() < count]) if count < len(self) else self
 
     def reduced(self, dim: int) -> "Problem":
         """Rows and queries on the leading `dim` principal axes."""
@@ -102,3 +103,6 @@ class Problem:
             for table in (self.rows, self.queries)
         )
         return replace(self, rows=rows, queries=queries)
+
+    def _shuffled(self) -> Array:
+        return np.random.default_rng([self.seed, 1]).permutation(len(self))
