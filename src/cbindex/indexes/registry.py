@@ -12,6 +12,15 @@ _BUILT_IN = {
     "graph": "graph:Graph",
     "inverted": "inverted:Inverted",
     "ca": "ca:Ca",
+    "rtree": "trees.rtree:RTree",
+    "srtree": "trees.srtree:SrTree",
+    "sstree": "trees.sstree:SsTree",
+    "xtree": "trees.xtree:XTree",
+    "tvtree": "trees.tvtree:TvTree",
+    "kdtree": "trees.kdtree:KdTree",
+    "gridfile": "trees.gridfile:GridFile",
+    "curve": "trees.curve:Curve",
+    "iqtree": "trees.iqtree:IqTree",
 }
 
 

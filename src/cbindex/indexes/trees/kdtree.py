@@ -1,0 +1,44 @@
+"""`kdtree`: the k-d tree (Bentley 1975), in balanced pages of disjoint cells as in the K-D-B tree (Robinson 1981)."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from cbindex.arrays import Array
+from cbindex.indexes.trees.family import TreeStructure
+from cbindex.indexes.trees.runs import full_halves, sort_along, top_down
+from cbindex.indexes.trees.tree import Layout, Level, bounding, nested_boxes
+
+
+class KdTree(TreeStructure):
+    """The widest axis is cut near its median. A page's region is all of its cell, however little the rows fill."""
+
+    name: ClassVar[str] = "kdtree"
+
+    def lay_out(self, coordinates: Array, p: float) -> Layout:
+        planes = _Planes(coordinates)
+        levels = top_down(np.arange(len(coordinates)), self.leaf_size, self.fanout, planes.cut)
+        cells = planes.cells[planes.homes[levels[0].members[levels[0].starts[:-1]]]]
+        return Layout(levels, nested_boxes(cells, levels))  # cells tile their parent's, so the box round them is it
+
+
+class _Planes:
+    """Cuts runs, and keeps the cell of each."""
+
+    def __init__(self, coordinates: Array) -> None:
+        self._coordinates = coordinates
+        self.cells = np.stack([coordinates.min(axis=0), coordinates.max(axis=0)], axis=1)[None]
+        self.homes = np.zeros(len(coordinates), np.int64)  # each row's cell
+
+    def cut(self, runs: Level, capacity: int) -> Array:
+        firsts, heads, numbers = runs.starts[:-1], full_halves(runs, capacity), np.arange(len(runs.sizes))
+        extents = bounding(runs, self._coordinates, self._coordinates)
+        axes = (extents[..., 1] - extents[..., 0]).argmax(axis=1)
+        planes = sort_along(self._coordinates, runs, axes)[firsts + heads]
+        lower = self.homes[runs.members[firsts]]
+        upper = self.cells[lower]
+        self.cells[lower, axes, 1] = upper[numbers, axes, 0] = planes
+        parts = np.column_stack([lower, len(self.cells) + numbers]).ravel()
+        self.homes[runs.members] = np.repeat(parts, np.column_stack([heads, runs.sizes - heads]).ravel())
+        self.cells = np.concatenate([self.cells, upper])
+        return heads

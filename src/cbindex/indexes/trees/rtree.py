@@ -1,0 +1,47 @@
+"""`rtree`: the R-tree (Guttman 1984), packed by Sort-Tile-Recursive (Leutenegger, Lopez and Edgington 1997)."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from cbindex.arrays import Array
+from cbindex.indexes.trees.family import TreeStructure
+from cbindex.indexes.trees.runs import sort_along, variances
+from cbindex.indexes.trees.tree import Layout, Level, bounding
+from cbindex.kernels.sparse import starts_of
+
+
+class RTree(TreeStructure):
+    """Full nodes under tight boxes. Each level tiles the centres of the one below."""
+
+    name: ClassVar[str] = "rtree"
+
+    def lay_out(self, coordinates: Array, p: float) -> Layout:
+        levels, boxes = [tile(coordinates, self.leaf_size)], []
+        lows = highs = coordinates
+        while len(levels) == 1 or len(levels[-1].sizes) > 1:
+            boxes.append(bounding(levels[-1], lows, highs))
+            lows, highs = boxes[-1][..., 0], boxes[-1][..., 1]
+            levels.append(tile((lows + highs) / 2, self.fanout))
+        return Layout(levels, boxes)
+
+
+def tile(centres: Array, capacity: int) -> Level:
+    """Sort along an axis, cut into slabs of whole nodes, and do the same in each slab, until slabs are nodes."""
+    slabs = Level.root(len(centres))
+    while (nodes := -(-slabs.sizes // capacity)).max() > 1:
+        spreads = variances(centres, slabs)
+        sort_along(centres, slabs, spreads.argmax(axis=1))
+        counts = _slab_counts(spreads, nodes)
+        owners = np.repeat(np.arange(len(nodes)), counts)
+        numbers = np.arange(len(owners)) - starts_of(counts)[owners]
+        firsts = slabs.starts[owners] + numbers * nodes[owners] // counts[owners] * capacity
+        slabs = Level(slabs.members, np.append(firsts, len(centres)))
+    return slabs
+
+
+def _slab_counts(variances: Array, nodes: Array) -> Array:
+    """How many slabs on the widest axis make the nodes cubes. With r equal spreads that is STR's nodes**(1/r)."""
+    logs = np.log(-np.sort(-variances, axis=1).astype(np.float64) + 1e-300) / 2
+    sides = (logs.cumsum(axis=1) - np.log(nodes)[:, None]) / np.arange(1, logs.shape[1] + 1)
+    return np.clip(np.rint(np.exp(logs[:, 0] - sides.max(axis=1))), 2, nodes).astype(np.int64)  # type: ignore[no-any-return]

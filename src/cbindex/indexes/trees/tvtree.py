@@ -1,0 +1,65 @@
+"""`tvtree`: the telescopic-vector tree (Lin, Jagadish and Faloutsos 1994)."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from cbindex.arrays import Array
+from cbindex.indexes.parameters import parameter
+from cbindex.indexes.structure import Points
+from cbindex.indexes.trees.chart import Chart
+from cbindex.indexes.trees.family import TreeStructure
+from cbindex.indexes.trees.keys import uniform_cells
+from cbindex.indexes.trees.runs import full_halves, sort_along, top_down
+from cbindex.indexes.trees.tree import Layout, Level, bounding, centroids, homes, spheres_round, tight_boxes
+
+_WIDEST_ROTATED = 1024
+_MOST_AXES = 32  # no tree is deep enough to telescope past these
+
+
+class TvTree(TreeStructure):
+    """A node keeps the leading axes on which its rows agree, and a sphere on the next few; it ignores the rest.
+
+    Real numbers never agree, so axes are quantised and an agreed axis is kept as an interval. Under L2 the axes are
+    the principal ones.
+    """
+
+    active: int = parameter(2, "how many axes a node's sphere spans", least=1, most=_MOST_AXES)
+    bits: int | None = parameter(None, "rows agree on an axis if they share one of 2**bits cells", least=1, most=20)
+
+    name: ClassVar[str] = "tvtree"
+
+    def chart(self, points: Points, random: np.random.Generator) -> Chart:
+        return Chart.fit(points, random, rotate=points.metric.is_euclidean and points.dim <= _WIDEST_ROTATED)
+
+    def lay_out(self, coordinates: Array, p: float) -> Layout:
+        leading = np.ascontiguousarray(coordinates[:, :_MOST_AXES])
+        halvings = (len(leading) // self.leaf_size).bit_length()
+        bits = self.bits or min(halvings // min(leading.shape[1], 8) + 1, 20)
+        cells = np.ascontiguousarray(uniform_cells(leading, bits).T, np.float32)
+
+        def cut(runs: Level, capacity: int) -> Array:
+            """Between the middle cells of the active axis that spans most; if all axes agree, on the last."""
+            spans = bounding(runs, cells, cells)
+            widths = (spans[..., 1] - spans[..., 0]) * self._roles(spans)[1]
+            axes = np.where(widths.any(axis=1), widths.argmax(axis=1), cells.shape[1] - 1)
+            sort_along(leading, runs, axes)
+            middles = np.repeat(spans[np.arange(len(axes)), axes].mean(axis=1), runs.sizes)
+            lower = cells[runs.members, np.repeat(axes, runs.sizes)] <= middles
+            heads = np.add.reduceat(lower, runs.starts[:-1], dtype=np.int64)
+            return np.where(heads < runs.sizes, heads, full_halves(runs, capacity))
+
+        levels = top_down(np.arange(len(leading)), self.leaf_size, self.fanout, cut)
+        roles = [self._roles(spans) for spans in tight_boxes(cells, levels)]
+        used = max(int((agreed | active).sum(axis=1).max()) for agreed, active in roles)
+        leading, everywhere, boxes, spheres = leading[:, :used], np.array([-np.inf, np.inf], np.float32), [], []
+        for (agreed, active), tight, nodes in zip(roles, tight_boxes(leading, levels), homes(levels), strict=True):
+            boxes.append(np.where(agreed[:, :used, None], tight, everywhere))
+            centres = np.where(active[:, :used], centroids(leading, nodes), np.float32(np.nan))
+            spheres.append(spheres_round(centres, leading, nodes, p))
+        return Layout(levels, boxes, spheres, apart=p in (1, 2))
+
+    def _roles(self, spans: Array) -> tuple[Array, Array]:
+        """From nodes' boxes of cells, two masks (nodes, axes): the agreed prefix, and the active axes after it."""
+        agreed = np.logical_and.accumulate(spans[..., 0] == spans[..., 1], axis=1)
+        return agreed, ~agreed & (np.arange(spans.shape[1]) < agreed.sum(axis=1, keepdims=True) + self.active)

@@ -1,0 +1,162 @@
+"""The walk that the trees share: best first (Hjaltason and Samet 1995) or depth first (Roussopoulos et al. 1995).
+
+An exact distance costs a cache miss, so k-NN first finds the k least float32 scores and offers only those rows. The
+collector's reach then shows whether that was enough. If not, as with many ties, a second pass offers rows as it
+meets them, which is also how a range is answered.
+"""
+
+import numpy as np
+
+from cbindex.arrays import Array
+from cbindex.indexes.structure import Request, Walk
+from cbindex.indexes.trees.blocks import (
+    KEY_LANES,
+    LANES,
+    STAGE,
+    add_sphere_scores,
+    bits_of,
+    box_scores,
+    insert_key,
+    point_scores,
+    score_of,
+)
+from cbindex.indexes.trees.frontier import LOWER, NOWHERE, Frontier
+from cbindex.indexes.trees.tree import Tree
+from cbindex.kernels.collector import Collector
+from cbindex.kernels.jit import inline, kernel
+from cbindex.kernels.memory import LINE, address_of, aligned, lowest_bit, prefetch, prefetch_bytes
+from cbindex.kernels.structs import Struct
+
+_MOST_GATHERED = 512  # past this k, the collector's heap is quicker than a sorted list
+_VACANT = 0x7F800000 << 32  # the key of an infinite score
+
+
+class Walker(Struct):
+    tree: Tree
+    frontier: Frontier
+    eagerness: float  # a node is skipped beyond this share of the limit; under 1 for (1 + epsilon) search
+    k: int  # how many rows the first pass gathers; 0 for no first pass
+    nearest: Array  # int64 (over k,): ascending keys, each a score and a row
+    query: Array  # float32 (1, dim)
+    work: Array  # float64 (dim,)
+    scores: Array  # float32 (16,)
+
+    @inline
+    def search(self, found: Collector, q: int, margin: float, gathering: bool, offered: int) -> np.float32:
+        """One pass over the tree, which leaves out the first `offered` of `nearest`. Returns its last limit."""
+        tree, frontier = self.tree, self.frontier
+        limit = tree.chart.limit(found.reach(q), margin)
+        link, size, blocks, nodes = tree.root, 0, 0, 0
+        while True:
+            nodes += 1
+            if link >= 0:
+                self._bound_children(link >> 32, link & LOWER, limit)
+                size = frontier.add(size, link >> 32, link & LOWER, limit)
+            else:
+                first, stop = ~link >> 32, ~link & LOWER
+                blocks += stop - first
+                limit = self._scan(found, q, first, stop, limit, margin, gathering, offered)
+            size, entry = frontier.take(size, np.float32(limit * self.eagerness))
+            if entry == NOWHERE:
+                found.count(LANES * blocks, nodes)
+                return limit
+            link = tree.links[entry]
+
+    @inline
+    def _bound_children(self, first: int, stop: int, limit: np.float32) -> None:
+        tree, query, p = self.tree, address_of(self.query), np.float32(self.tree.chart.p)
+        for block in range(first, stop):
+            out = address_of(self.frontier.scores, block)
+            prefetch_bytes(address_of(tree.links, LANES * block), 8 * LANES)
+            within = box_scores(address_of(tree.boxes, block), tree.boxes.shape[1] >> 1, query, p, limit, out)
+            if tree.spheres.shape[1] and within:
+                axes, shrink = tree.spheres.shape[1] - 1, np.float32(1 - tree.chart.rounding())
+                add_sphere_scores(address_of(tree.spheres, block), axes, query, p, shrink, tree.apart, out)
+
+    @inline
+    def _scan(
+        self,
+        found: Collector,
+        q: int,
+        first: int,
+        stop: int,
+        limit: np.float32,
+        margin: float,
+        gathering: bool,
+        offered: int,
+    ) -> np.float32:
+        tree, nearest, restricted = self.tree, self.nearest, found.restricts()
+        dim, p = tree.points.shape[1], np.float32(tree.chart.p)
+        for block in range(first, stop):
+            prefetch_bytes(address_of(tree.points, block), LINE * min(dim, STAGE))
+            prefetch(address_of(tree.rows, block))
+        for block in range(first, stop):
+            points = address_of(tree.points, block)
+            within = point_scores(points, dim, address_of(self.query), p, limit, address_of(self.scores))
+            if not within:
+                continue
+            while within:
+                lane = lowest_bit(within)
+                within &= within - 1
+                row = tree.rows[block, lane]
+                key = bits_of(self.scores[lane]) << 32 | row
+                if restricted and not found.admits(q, row):
+                    continue
+                if gathering:
+                    insert_key(address_of(nearest), len(nearest), key)
+                elif not self._holds(key, offered):
+                    found.refine(q, row)
+            if gathering:
+                limit = min(limit, tree.chart.likely_limit(score_of(nearest[self.k - 1]), margin))
+            else:
+                limit = tree.chart.limit(found.reach(q), margin)
+        return limit
+
+    @inline
+    def _holds(self, key: int, count: int) -> bool:
+        while count and self.nearest[count - 1] > key:
+            count -= 1
+        return bool(count > 0 and self.nearest[count - 1] == key)
+
+    @inline
+    def offer_nearest(self, found: Collector, q: int, limit: np.float32) -> int:
+        """Returns how many were within the limit. The farthest goes first, which leaves the hits in heap order."""
+        nearest, count = self.nearest, 0
+        while count < len(nearest) and score_of(nearest[count]) <= limit:
+            found.expect(nearest[count] & LOWER)
+            count += 1
+        for place in range(count - 1, -1, -1):
+            found.refine(q, nearest[place] & LOWER)
+        return count
+
+
+@kernel
+def _walk(walker: Walker, found: Collector) -> None:
+    chart, nearest = walker.tree.chart, walker.nearest
+    for q in range(found.size()):
+        margin = chart.place(found.queries.points, q, walker.work, walker.query, 0)
+        for place in range(len(nearest)):
+            nearest[place] = _VACANT
+        gathering, offered = walker.k > 0, 0
+        while True:
+            limit = walker.search(found, q, margin, gathering, offered)
+            if not gathering:
+                break
+            gathering, offered = False, walker.offer_nearest(found, q, limit)
+            needed = chart.limit(found.reach(q), margin)
+            if needed <= limit and needed < score_of(nearest[len(nearest) - 1]):
+                break
+
+
+def eagerness(epsilon: float, p: float) -> float:
+    """The share of the limit beyond which (1 + epsilon) search skips a region (Arya et al. 1998)."""
+    return 1 / (1 + epsilon) ** 2 if p == 2 else 1 / (1 + epsilon)
+
+
+def tree_walk(tree: Tree, request: Request, depth_first: bool, epsilon: float) -> Walk:
+    dim = tree.points.shape[1]
+    k = request.k if request.k <= _MOST_GATHERED and not tree.chart.roots else 0
+    nearest = aligned(((k // KEY_LANES + 1) * KEY_LANES,), np.int64)
+    scratch = aligned((1, dim), np.float32), aligned((dim,), np.float64), aligned((LANES,), np.float32)
+    frontier = Frontier.empty(len(tree.boxes), depth_first)
+    return Walk(_walk, Walker(tree, frontier, eagerness(epsilon, tree.chart.p), k, nearest, *scratch))
