@@ -38,9 +38,10 @@ def new_axes(across: str, up: str, size: tuple[float, float] = (8.5, 4.8)) -> An
 
 
 def series_style(place: int) -> dict[str, Any]:
-    """Colour and marker for the series at `place`."""
-    marker = _MARKERS[(place + place // 18) % len(_MARKERS)]
-    return {"color": _COLOURS[place % len(_COLOURS)], "marker": marker, "markersize": 4.5, "linewidth": 1.5}
+    """Colour, marker and dashes for the series at `place`."""
+    lap, colour = divmod(place, len(_COLOURS))
+    marks = {"marker": _MARKERS[place % len(_MARKERS)], "markersize": 4.5}
+    return marks | {"color": _COLOURS[colour], "linewidth": 1.5, "linestyle": ("-", ":", "-.")[lap % 3]}
 
 
 def add_legend(axes: Any) -> None:

@@ -7,22 +7,24 @@ import numpy as np
 from cbindex.evaluation.comparison.results import Results
 from cbindex.evaluation.plots import add_legend, new_axes, series_style
 
+_MOST_NAMED = 12
 _RECALL_TICKS = (0, 0.5, 0.8, 0.9, 0.95, 0.98, 0.99, 0.998, 1)
 
 
-def recall_against_speed(results: Results, least_recall: float = 0.5, axes: Any = None) -> Any:
-    """One problem and workload. Contenders with exact points only are represented by the fastest of them."""
+def recall_against_speed(results: Results, recall: float = 0.95, least_recall: float = 0.5, axes: Any = None) -> Any:
+    """One problem and workload. The fastest at `recall` are named; those with exact points only have no curve."""
     own_figure = axes is None
     axes = axes or new_axes("", "", size=(10, 5.2))
     measured = results.select(status="ok")
-    names = measured.select(exact=False).distinct("contender")
+    curved = measured.select(exact=False).distinct("contender")
+    names = [point.contender for point in measured.ranking(recall) if point.contender in curved]
     front = measured.front()
     drawn = list(front)
     halo = {"color": "#ffe9a8", "linewidth": 9, "solid_capstyle": "round"}
     axes.plot([each.recall for each in front], [each.qps for each in front], label="Pareto front", **halo)
     for place, name in enumerate(names):
         drawn += (own := measured.select(contender=name).front())
-        axes.plot([each.recall for each in own], [each.qps for each in own], label=name, **series_style(place))
+        axes.plot([each.recall for each in own], [each.qps for each in own], **_style(place, name))
     if exact := measured.select(exact=True).fastest():
         axes.axhline(exact.qps, color="#777777", linestyle="--", linewidth=1, label=f"fastest exact: {exact.contender}")
 
@@ -45,14 +47,28 @@ def speed_against(results: Results, varied: str, recall: float) -> Any:
     """Each contender's speed at `recall` as "dim" or "rows" varies."""
     axes = new_axes("Dimensions" if varied == "dim" else "Rows", f"Queries a second at recall {recall:g}", (10, 5.6))
     values = sorted(results.distinct(varied))
-    for place, name in enumerate(results.distinct("contender")):
-        speeds = [results.select(contender=name, **{varied: value}).speed_at(recall) or np.nan for value in values]
-        axes.plot(values, speeds, label=name, **series_style(place))
+    names = results.distinct("contender")
+    speeds = np.array(
+        [
+            [results.select(contender=name, **{varied: value}).speed_at(recall) or 0 for value in values]
+            for name in names
+        ]
+    )
+    best_shares = (speeds / np.maximum(speeds.max(axis=0), 1e-9)).max(axis=1)  # who comes near the lead anywhere
+    for place, row in enumerate(np.argsort(-best_shares, kind="stable").tolist()):
+        axes.plot(values, np.where(speeds[row] > 0, speeds[row], np.nan), **_style(place, names[row]))
     _log_scale(axes, "x")
     _log_scale(axes, "y")
     axes.set_xticks(values)
     add_legend(axes)
     return axes.figure
+
+
+def _style(place: int, name: str) -> dict[str, Any]:
+    """More lines than the eye can tell apart are left grey."""
+    if place < _MOST_NAMED:
+        return series_style(place) | {"label": name, "zorder": 3}
+    return {"color": "#c4c9ce", "linewidth": 1, "label": "others" if place == _MOST_NAMED else None}
 
 
 def _log_scale(axes: Any, which: str) -> None:

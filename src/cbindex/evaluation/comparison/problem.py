@@ -68,7 +68,7 @@ class Problem:
     @cached_property
     def draws(self) -> Array:
         """A random number per row. A filter passes the rows whose draw is under its share."""
-        return self._shuffled() * _DRAW_STEPS // len(self) / _DRAW_STEPS
+        return np.asarray(self._shuffled() * _DRAW_STEPS // len(self) / _DRAW_STEPS)
 
     @cached_property
     def digest(self) -> str:

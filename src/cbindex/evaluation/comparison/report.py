@@ -42,6 +42,9 @@ def write_report(results: Results, path: Path, recall: float) -> None:
         f"<title>{title}</title><style>{_STYLE}</style><h1>{title}</h1>",
         f'<p class="quiet">{first.rows:,} rows of {first.dim:,} values, under {escape(first.metric)}.</p>',
     ]
+    alone = results.select(status="ok", threads=1).points
+    if 4 * sum(point.qps < 0.7 * point.cpu_qps for point in alone) > len(alone):
+        page.append("<p><b>The machine was busy</b>, so these speeds are rough. Measure again with --fresh.</p>")
     try:
         page += list(_sections(results, recall, _image))
     except MissingExtraError as error:
@@ -66,7 +69,7 @@ def _sections(results: Results, recall: float, image: Callable[..., str]) -> Ite
         if case.fastest():
             yield _advice(case, recall)
             if any(not point.exact for point in case.select(status="ok").points):
-                yield image("Queries a second against recall", curves.recall_against_speed, case)
+                yield image("Queries a second against recall", curves.recall_against_speed, case, recall)
             yield from _ranking(case, recall)
         yield from _missing(case)
     for workload in results.distinct("workload"):
@@ -98,7 +101,7 @@ def _ranking(case: Results, recall: float) -> Iterator[str]:
     ]
     if hopeless:
         yield (
-            f"<p><b>No use on this data:</b> {', '.join(hopeless)}. Each examines that share of the rows, because it "
+            f"<p><b>Not worth building here:</b> {', '.join(hopeless)}. Each examines that share of the rows, because it "
             f"cannot rule out enough of them in {best[0].dim:,} dimensions, and is slower than the scan of flat.</p>"
         )
     yield f"<details><summary>All {len(measured)} measured points</summary>{_points(measured)}</details>"
