@@ -101,7 +101,7 @@ def _ranking(case: Results, recall: float) -> Iterator[str]:
     ]
     if hopeless:
         yield (
-            f"<p><b>Not worth building here:</b> {', '.join(hopeless)}. Each examines that share of the rows, because it "
+            f"<p><b>Not worth building here:</b> {', '.join(hopeless)}. Each examines that share of the rows, as it "
             f"cannot rule out enough of them in {best[0].dim:,} dimensions, and is slower than the scan of flat.</p>"
         )
     yield f"<details><summary>All {len(measured)} measured points</summary>{_points(measured)}</details>"
