@@ -20,7 +20,7 @@ from cbindex.evaluation.comparison.peers import peers_named
 random = np.random.default_rng(0)
 ROWS, QUERIES = (random.normal(size=(count, 8)).astype(np.float32) for count in (600, 20))
 PROBLEM = Problem(ROWS, QUERIES)
-QUICK = {"timing": Timing(repeats=1), "isolate": False, "budget": None}
+QUICK = {"timing": Timing(repeats=1, least_seconds=0), "isolate": False, "budget": None}
 calls = []
 
 

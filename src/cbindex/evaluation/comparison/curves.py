@@ -20,7 +20,7 @@ def recall_against_speed(results: Results, recall: float = 0.95, least_recall: f
     names = [point.contender for point in measured.ranking(recall) if point.contender in curved]
     front = measured.front()
     drawn = list(front)
-    halo = {"color": "#ffe9a8", "linewidth": 9, "solid_capstyle": "round"}
+    halo = {"color": "#ffe9a8", "linewidth": 9, "marker": "o", "markersize": 8}
     axes.plot([each.recall for each in front], [each.qps for each in front], label="Pareto front", **halo)
     for place, name in enumerate(names):
         drawn += (own := measured.select(contender=name).front())

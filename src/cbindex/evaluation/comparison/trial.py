@@ -38,15 +38,20 @@ _POINTS_EXPECTED = 12  # in a workload, for sharing out its time
 
 @dataclass(frozen=True)
 class Timing:
-    """Each point is the fastest of `repeats` passes over the queries. None starts, or goes on, after `seconds`."""
+    """Each point is the fastest of several passes over the queries. None starts, or goes on, after `seconds`."""
 
     repeats: int = 3
     seconds: float = 10.0
+    least_seconds: float = 0.1  # quick passes are repeated more often, as one hiccup would spoil them
+
+    def wants_more(self, passes: int, spent: float) -> bool:
+        return not passes or (spent < self.seconds and (passes < self.repeats or spent < self.least_seconds))
 
 
 class _Pass(NamedTuple):
     results: list[Any]
     latencies: list[float]
+    seconds: float
     cpu_seconds: float
 
 
@@ -152,8 +157,8 @@ class Trial:
     def _measured(self, blank: Point, setting: Setting, batches: list[Any], seconds: float) -> Point:
         contender, workload = self.contender, blank.workload
         search, passes = contender.searcher(workload, setting), list[_Pass]()
-        deadline = self._clock.working_time() + seconds
-        while not passes or (len(passes) < self.timing.repeats and self._clock.working_time() < deadline):
+        timing = replace(self.timing, seconds=seconds)
+        while timing.wants_more(len(passes), sum(each.seconds for each in passes)):
             compiling = self._clock.seconds
             timed = _timed(search, batches, seconds, least_calls=-(-_LEAST_QUERIES // workload.batch))
             if self._clock.seconds > compiling:
@@ -169,7 +174,7 @@ class Trial:
                 passes.append(timed._replace(results=[]))
             if recall < _WORTH_REPEATING:
                 break
-        best = min(passes, key=lambda each: sum(each.latencies))
+        best = min(passes, key=lambda each: each.seconds)
         rows, refined, nodes = (np.sum(np.array(works), axis=0) / count).tolist() if works[0] else (None,) * 3
         p50, p99 = (1000 * np.quantile(best.latencies, [0.5, 0.99])).tolist()
         return replace(
@@ -178,7 +183,7 @@ class Trial:
             queries=count,
             exact=exact,
             recall=recall,
-            qps=count / sum(best.latencies),
+            qps=count / best.seconds,
             cpu_qps=count / max(best.cpu_seconds, 1e-9),
             p50_ms=p50,
             p99_ms=p99,
@@ -227,7 +232,7 @@ def _timed(search: Any, batches: Iterable[Any], seconds: float, least_calls: int
             latencies.append(end - start)
             if end > deadline and len(results) >= least_calls:
                 break
-        return _Pass(results, latencies, time.process_time() - cpu)
+        return _Pass(results, latencies, sum(latencies), time.process_time() - cpu)
     finally:
         gc.enable()
 
