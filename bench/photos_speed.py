@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 import cbindex
 from cbindex.features.local import LocalFeatures
-from cbindex.library import recipes
+from cbindex.library import registry
 from cbindex.library.catalogue import Content, Stamp, Still
 from cbindex.library.frames import Packed, Settings
 from cbindex.threads import in_parallel, slices
@@ -52,7 +52,7 @@ def against_asmk(sets, options):
         queries = _described(library, sets.others[::20])
         library.prepare("asmk", words=PEER_WORDS // 2)  # loads the kernels
         both = _seconds(lambda: library.prepare("asmk", words=PEER_WORDS, threads=1))
-        training = _seconds(lambda: recipes.recipe("asmk", {"words": PEER_WORDS}).fitted(frames, len(frames), 1))
+        training = _seconds(lambda: registry.recipe("asmk", {"words": PEER_WORDS}).fitted(frames, len(frames), 1))
         alone, whole = (
             _median_ms(lambda query, name=name: library.search(query, signature=name, threads=1), queries)
             for name in ("asmk", None)

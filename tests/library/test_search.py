@@ -6,7 +6,7 @@ from PIL import Image
 import cbindex
 from cbindex.errors import InputError, StoreError
 from cbindex.features import regions, signatures
-from cbindex.library import recipes
+from cbindex.library import registry
 from cbindex.media.images import read_image
 
 
@@ -62,7 +62,7 @@ def test_plain_pictures_are_ranked_by_colour(empty, tmp_path):
     assert len(empty.search(scene(0), signature="ca")) == 3
 
 
-@pytest.mark.parametrize("name", [name for name in recipes.names() if name != "dinov2"])
+@pytest.mark.parametrize("name", [name for name in registry.names() if name != "dinov2"])
 def test_each_signature_finds_the_query_and_obeys_a_radius(library, photos, name):
     hits = library.search(photos[5], k=6, signature=name)
     distances = [hit.distance for hit in hits]
@@ -80,10 +80,13 @@ def test_distances_are_those_of_the_extractor_on_thumbnails(library):
         )
 
 
-def test_a_named_index_gives_the_same_hits(library, photos):
-    exact = library.search(photos[0], signature="lsa")
-    assert names(library.search(photos[0], signature="lsa", index="inverted")) == names(exact)
-    assert "inverted" in library.collection("lsa").indexes
+@pytest.mark.parametrize(("signature", "index"), [("lsa", "inverted"), ("ca", "ca"), ("words", "ca")])
+def test_a_named_index_is_built_and_finds_the_query(library, photos, signature, index):
+    exact = {hit.path: hit.distance for hit in library.search(photos[0], k=24, signature=signature)}
+    hits = library.search(photos[0], signature=signature, index=index)
+    assert (hits[0].path, len(hits)) == (photos[0], 10)
+    assert [hit.distance for hit in hits] == pytest.approx([exact[hit.path] for hit in hits])
+    assert index in library.collection(signature).indexes
 
 
 def test_weights_move_the_ranking_from_one_signature_to_the_other(library, photos):

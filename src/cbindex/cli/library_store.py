@@ -68,11 +68,11 @@ def progress_bar(args: argparse.Namespace, unit: str, total: int | None = None) 
 
 
 def add(args: argparse.Namespace, out: Output) -> None:
-    from cbindex.library import Library, recipes
+    from cbindex.library import Library, registry
 
     signatures = dict(map(_with_settings, [*(["dinov2"] if args.deep else []), *(args.signature or [])]))
     for name, settings in signatures.items():
-        recipes.recipe(name, settings)
+        registry.recipe(name, settings)
     if not args.store.exists() and (absent := [path for path in args.inputs if not os.path.lexists(path)]):
         raise InputError(f"there is no file or folder {absent[0]}")
     with Library(args.store, signatures=signatures) as library, progress_bar(args, "files") as bar:

@@ -10,9 +10,10 @@ from cbindex.errors import InputError
 from cbindex.learning import feedback
 from cbindex.library.frames import Frame
 from cbindex.library.hits import Scored
-from cbindex.library.recipes import FromPixels, Ranking, Reduced, Regions, Request
+from cbindex.library.recipes import FromPixels, Ranking, Regions, Request
 from cbindex.library.search import aligned, in_order
 from cbindex.library.shelves import Shelf
+from cbindex.library.word_recipes import Reduced
 
 METHODS = ("svm", "rocchio", "any", "all")
 SIGNATURES = ("colour", "gabor", "log-polar")  # what the SVMs judge unless signatures are named
@@ -23,17 +24,13 @@ def by_svm(
     shelves: Sequence[Shelf], positives: Sequence[Frame], negatives: Sequence[Frame], request: Request
 ) -> list[Scored]:
     """One SVM for each signature, and a second layer over them if there are several."""
-    good, bad = ([_vectors(shelf, examples) for shelf in shelves] for examples in (positives, negatives))
-    depth = max(_POOL // len(positives), request.depth)
-    near = [
-        replace(request, depth=depth).ask(shelf.collection, rows).ids.ravel()
-        for shelf, rows in zip(shelves, good, strict=True)
-        if shelf.collection
-    ]
-    if not near:
+    collections = [shelf.collection for shelf in shelves if shelf.collection is not None]
+    if len(collections) < len(shelves):
         return []
-    keyframes = np.unique(np.concatenate(near))
-    metrics = [shelf.recipe.layout()["metric"] for shelf in shelves]
+    good, bad = ([_vectors(shelf, examples) for shelf in shelves] for examples in (positives, negatives))
+    pool = replace(request, depth=max(_POOL // len(positives), request.depth))
+    keyframes = np.unique(np.concatenate([hits.ids.ravel() for hits in map(pool.ask, collections, good)]))
+    metrics = [collection.metric for collection in collections]
     scores = feedback.fused_scores([shelf.vectors(keyframes) for shelf in shelves], good, bad, metrics=metrics)
     return in_order(keyframes, scores)
 
@@ -45,9 +42,9 @@ def by_rocchio(
     if len(shelves) != 1:
         raise InputError("rocchio moves the query in one signature: name one")
     (shelf,) = shelves
-    good, bad = _vectors(shelf, positives), _vectors(shelf, negatives)
     if shelf.collection is None:
         return []
+    good, bad = _vectors(shelf, positives), _vectors(shelf, negatives)
     histogram = bool((good >= 0).all() and (bad >= 0).all())
     hits = request.ask(shelf.collection, feedback.rocchio(good[0], good[1:], bad, histogram=histogram))
     return in_order(hits.ids, 0 - hits.distances)
@@ -91,5 +88,5 @@ def _vectors(shelf: Shelf, examples: Sequence[Frame]) -> Array:
     recipe = shelf.recipe
     if not isinstance(recipe, FromPixels | Reduced) or isinstance(recipe, Regions):
         raise InputError(f"{recipe.name} is not one dense vector: name another signature, or the method any or all")
-    rows = [recipe.row(shelf.recalled(example)) for example in examples] if shelf.collection else []
-    return np.vstack(rows, dtype=np.float32) if rows else np.empty((0, recipe.layout()["dim"]), np.float32)
+    rows = [recipe.row(shelf.recalled(example)) for example in examples]
+    return np.vstack(rows, dtype=np.float32) if rows else shelf.vectors(np.empty(0, np.int64))

@@ -17,7 +17,7 @@ class Settings:
 
     side: int = 512  # pictures are shrunk to fit a square of this size
     contrast: float = 0.01
-    stored_features: int = 600
+    stored_features: int = 560  # with a thumbnail, these fill nine pages of the store
     query_features: int = 1000  # a query has clutter around what it shows, so it keeps more
 
 
@@ -74,7 +74,7 @@ class Decoded:
 
 @dataclass
 class Packed:
-    """A frame as a library stores it, in about 38 kB."""
+    """A frame as a library stores it, in about 36 kB."""
 
     packed_features: bytes
     thumbnail: bytes

@@ -14,7 +14,7 @@ from cbindex.collection.collection import Collection
 from cbindex.collection.schema import whole_number
 from cbindex.collection.store import Store
 from cbindex.errors import InputError, StoreError
-from cbindex.library import duplicates, novelty, recipes, video_clips
+from cbindex.library import duplicates, novelty, registry, video_clips
 from cbindex.library.catalogue import File, Keyframe, Stamp
 from cbindex.library.duplicates import Duplicate
 from cbindex.library.frames import Decoded, Frame, Packed, Settings
@@ -201,7 +201,7 @@ class Library:
 
     def _require(self, signature: str, index: str | None) -> None:
         if signature not in self.signatures:
-            recipes.recipe(signature, {})  # an unknown name is the first thing to report
+            registry.recipe(signature, {})  # an unknown name is the first thing to report
         elif not index or (collection := self._shelves[signature].collection) is None or index in collection.indexes:
             return
         self.prepare(signature, index)

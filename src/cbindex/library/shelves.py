@@ -17,7 +17,7 @@ from cbindex.arrays import Array
 from cbindex.collection.collection import Collection
 from cbindex.collection.store import Store
 from cbindex.kernels.sparse import SparseRows
-from cbindex.library import recipes
+from cbindex.library import registry
 from cbindex.library.catalogue import Catalogue, File
 from cbindex.library.frames import Decoded, Frame, Packed, Settings
 from cbindex.library.recipes import FromPixels, Ranking, Recipe, Request
@@ -53,14 +53,13 @@ class Shelf(NamedTuple):
 
     def recalled(self, frame: Frame) -> Frame:
         """A keyframe of the library gets back the row that was taken from its full pixels."""
-        name, collection = self.recipe.name, self.collection
-        if collection and isinstance(self.recipe, FromPixels) and frame.keyframe is not None and name not in frame.rows:
-            frame.rows[name] = collection.get([frame.keyframe])
+        if isinstance(self.recipe, FromPixels) and frame.keyframe is not None and self.recipe.name not in frame.rows:
+            frame.rows[self.recipe.name] = self.vectors(np.array([frame.keyframe]))
         return frame
 
     def vectors(self, keyframes: Array) -> Array:
         """The (n, dim) rows of a signature that is one dense vector."""
-        return np.asarray(self.collection.get(keyframes)) if self.collection else np.empty((0, 0))
+        return np.asarray(self.collection.get(keyframes)) if self.collection is not None else np.empty((0, 0))
 
 
 class Shelves:
@@ -87,7 +86,7 @@ class Shelves:
             if stored := self.store.blobs.get(f"model/{label}"):
                 model = dict(np.load(io.BytesIO(stored)))
             collection = self.store[label] if state.generation else None
-            shelf = Shelf(recipes.restored(name, state.settings, model), collection)
+            shelf = Shelf(registry.restored(name, state.settings, model), collection)
             self._loaded[name] = state.generation, shelf
         return shelf
 
@@ -105,7 +104,7 @@ class Shelves:
 
     def enrol(self, name: str, settings: Mapping[str, Any]) -> None:
         """Keep a signature from now on. `update` then gives it rows. Other settings than before start it afresh."""
-        recipe, old = recipes.recipe(name, settings), self.states().get(name)
+        recipe, old = registry.recipe(name, settings), self.states().get(name)
         if old and (not settings or _same(old.settings, recipe.settings)):
             return
         if isinstance(recipe, FromPixels):

@@ -79,7 +79,7 @@ def thumbnail(pixels: Array) -> bytes:
     image = Image.fromarray(pixels)
     image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
     encoded = io.BytesIO()
-    image.save(encoded, "JPEG", quality=75, optimize=True)
+    image.save(encoded, "JPEG", quality=70, optimize=True)
     return encoded.getvalue()
 
 

@@ -1,0 +1,46 @@
+"""The signatures that a library can keep, by name."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from cbindex.arrays import Array
+from cbindex.errors import InputError
+from cbindex.features import regions, signatures
+from cbindex.library.recipes import Colour, Extracted, Recipe, Regions
+from cbindex.library.word_recipes import REDUCTIONS, Asmk, Reduced, Tversky, Votes, Words
+
+_KINDS: dict[str, type[Recipe]] = {
+    "asmk": Asmk,
+    "colour": Colour,
+    "words": Words,
+    "tversky": Tversky,
+    "votes": Votes,
+    **dict.fromkeys(REDUCTIONS, Reduced),
+    **dict.fromkeys(regions.REGION_DISTANCES, Regions),
+}
+
+
+def names() -> list[str]:
+    """Every signature that a library can keep."""
+    return [*_KINDS, *signatures.names()]
+
+
+def recipe(name: str, settings: Mapping[str, Any]) -> Recipe:
+    """The signature called `name`, with a user's `settings` in place of its defaults."""
+    if name not in _KINDS:
+        if name not in signatures.names():
+            raise InputError(f"no signature is named {name!r}: choose from {', '.join(names())}")
+        return Extracted(name, extractor=signatures.signature(name, **settings).settings)
+    known = _KINDS[name](name).settings
+    for setting, value in settings.items():
+        if setting not in known:
+            raise InputError(f"{name} has no setting {setting!r}; it has {', '.join(known)}")
+        number = float | int if isinstance(known[setting], float) else int
+        if not isinstance(value, number) or value < 0 or (value == 0 and number is int):
+            raise InputError(f"the setting {setting} of {name} must be a positive number, not {value!r}")
+    return _KINDS[name](name, **settings)
+
+
+def restored(name: str, settings: Mapping[str, Any], model: Mapping[str, Array]) -> Recipe:
+    """The recipe that had these `settings` and this `model`."""
+    return _KINDS.get(name, Extracted)(name, model, **settings)
