@@ -22,7 +22,7 @@ def descriptors():
 
 
 def all_words(vocabulary):
-    centres = np.repeat(vocabulary.centres[vocabulary.starts[0] :].astype(int), 2, axis=0)
+    centres = np.repeat(vocabulary.centres[vocabulary.starts[0] : vocabulary.starts[-1]].astype(int), 2, axis=0)
     centres[1::2, 64:] = 256 - centres[1::2, 64:]
     return centres
 

@@ -51,25 +51,29 @@ class Match:
     @cached_property
     def outline(self) -> Array:
         """The corners (m, 2) of the part of the other picture that the query's frame takes in."""
-        return _seen(self.transform, self.query_size, self.size, self.points[0])
+        return _seen(self._inverse, self.query_size, self.size, self.points[0])
 
     @cached_property
     def query_outline(self) -> Array:
         """The same part, in the query."""
-        return project(np.linalg.inv(self.transform), self.outline)
+        return project(self._inverse, self.outline)
 
     @property
     def coverages(self) -> tuple[float, float]:
         """The shares of the query and of the other picture that lie in both frames."""
         return _area(self.query_outline) / math.prod(self.query_size), _area(self.outline) / math.prod(self.size)
 
+    @cached_property
+    def _inverse(self) -> Array:
+        return np.asarray(cv2.invert(self.transform)[1])
+
     def _is_spread(self) -> bool:
         """Compare the inliers with all features in the common frame: in grid cells, and in their narrowest extent."""
-        area, seen = _area(self.outline), project(np.linalg.inv(self.transform), self.all_points)
+        area, seen = _area(self.outline), project(self._inverse, self.all_points)
         common = self.all_points[((seen >= 0) & (seen <= self.query_size)).all(axis=1)]
         if area < 1 or len(common) < _LEAST:
             return False
-        matched, occupied = (len(np.unique(_cells(each, np.sqrt(area) / _GRID))) for each in (self.points, common))
+        matched, occupied = (len(set(_cells(each, area**0.5 / _GRID).tolist())) for each in (self.points, common))
         centred = self.points - self.points.mean(axis=0)
         across = np.linalg.eigh(centred.T @ centred)[1][:, 0]
         return matched >= _SPREAD * occupied and _extent(self.points @ across) >= _BREADTH * _extent(common @ across)
@@ -100,8 +104,8 @@ def match(query: LocalFeatures, other: LocalFeatures, *, mirrored: bool = False)
 
 def project(transform: Array, points: Array) -> Array:
     """(n, 2) points through a (3, 3) homography."""
-    moved = points @ transform[:, :2].T + transform[:, 2]
-    return np.asarray(moved[:, :2] / moved[:, 2:])
+    moved = cv2.perspectiveTransform(np.asarray(points, np.float64)[None], transform.astype(np.float64))
+    return np.asarray(moved[0]) if len(points) else np.empty((0, 2))
 
 
 def _distinctive(nearest: Array) -> tuple[Array, Array]:
@@ -123,7 +127,7 @@ def _fit(a: Array, b: Array, alike: Array, near: Array, tolerance: float) -> tup
 
     transform = np.vstack([affine, (0, 0, 1)])
     fits = fitting(transform)
-    while fits.sum() >= 2 * _LEAST:
+    while 2 * _LEAST <= fits.sum() < 0.9 * alike.sum():
         homography, _ = cv2.findHomography(a[fits], b[fits])
         if homography is None or (grown := fitting(homography)).sum() <= 1.05 * fits.sum():
             break
@@ -138,14 +142,14 @@ def _plausible(transform: Array, centre: Array) -> bool:
     return bool(np.square(jacobian).sum() < (3 + 1 / 3) * np.linalg.det(jacobian))
 
 
-def _seen(transform: Array, frame: tuple[int, int], size: tuple[int, int], inside: Array) -> Array:
+def _seen(inverse: Array, frame: tuple[int, int], size: tuple[int, int], inside: Array) -> Array:
     """Clip the rectangle `size` by the images of the four edges of `frame` (Sutherland & Hodgman 1974).
 
     Edges are mapped as lines, which stays right when a corner of the frame lies beyond the horizon.
     """
-    edges = np.array([[1, 0, 0], [0, 1, 0], [-1, 0, frame[0]], [0, -1, frame[1]]]) @ np.linalg.inv(transform)
+    edges = np.array([[1, 0, 0], [0, 1, 0], [-1, 0, frame[0]], [0, -1, frame[1]]]) @ inverse
     corners = [(0.0, 0.0), (size[0], 0.0), (size[0], size[1]), (0.0, size[1])]
-    for u, v, w in (edges * np.sign(np.linalg.inv(transform)[2] @ (*inside, 1))).tolist():
+    for u, v, w in (edges * np.sign(inverse[2] @ (*inside, 1))).tolist():
         kept = []
         for (x0, y0), (x1, y1) in zip(corners, corners[1:] + corners[:1], strict=True):
             start, end = u * x0 + v * y0 + w, u * x1 + v * y1 + w

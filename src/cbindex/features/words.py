@@ -12,15 +12,16 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.features.local import DIM
-from cbindex.kernels.emit import I64, Emitter, Value, primitive
+from cbindex.kernels.emit import Emitter, Value, constant, primitive
 from cbindex.kernels.jit import inline, kernel
-from cbindex.kernels.memory import address_of
+from cbindex.kernels.memory import address_of, lowest_bit
 from cbindex.kernels.simd import ByteProducts
 from cbindex.kernels.sparse import SparseRows, starts_of
 from cbindex.learning.kmeans import kmeans
 from cbindex.threads import in_parallel, slices
 
 _PROBES = 3  # cells whose words a descriptor is compared with
+_GROUP = 8  # centres compared at once
 _SAMPLES_PER_CELL = 200
 _PLACE_BITS = 24  # a candidate is one integer: its distance, then its number
 
@@ -28,7 +29,7 @@ _PLACE_BITS = 24  # a candidate is one integer: its distance, then its number
 class Vocabulary(NamedTuple):
     """Store `_asdict()` and rebuild it with `Vocabulary(**arrays)`. Descriptors are those of `LocalFeatures`."""
 
-    centres: Array  # (cells + words / 2, 128) uint8: the cells, then the words of each cell in turn
+    centres: Array  # (n, 128) uint8: the cells, then the words of each cell in turn, then a group of padding
     norms: Array  # the squared distance of each from the origin, which is at 128
     starts: Array  # (cells + 1,): where each cell's words start among the centres
 
@@ -39,7 +40,7 @@ class Vocabulary(NamedTuple):
     def assign(self, descriptors: Array, count: int = 1) -> Array:
         """The `count` nearest words of (n, 128) descriptors, nearest first: (n, count) int32."""
         words = np.empty((len(descriptors), count), np.int32)
-        scratch = np.empty(_PROBES, np.int64), np.empty(words.shape[1], np.int64)
+        scratch = np.empty(_GROUP, np.int32), np.empty(_PROBES, np.int64), np.empty(words.shape[1], np.int64)
         _assign(_both_ways(descriptors), *self, *scratch, words)
         return words
 
@@ -102,7 +103,7 @@ def _centres(descriptors: Array, count: int, seed: int) -> Array:
 
 
 def _vocabulary(cells: Array, words: list[Array]) -> Vocabulary:
-    centres = np.vstack([cells, *words])
+    centres = np.vstack([cells, *words, np.zeros((_GROUP, DIM), np.uint8)])
     norms = np.square(centres - np.int32(128)).sum(axis=1, dtype=np.int32)
     return Vocabulary(centres, norms, len(cells) + starts_of(np.array([len(each) for each in words])))
 
@@ -120,41 +121,60 @@ def _both_ways(descriptors: Array) -> Array:
     return levels
 
 
-@primitive(int, int, int)
-def _dot(b: Emitter, centre: Value, levels: Value) -> Value:
-    products = ByteProducts(b)
-    for offset in range(0, DIM, products.BYTES.count):
-        products.add(b.read(products.BYTES, centre, offset), b.read(products.BYTES, levels, offset))
-    return b.sext(b.fold(products.total(), b.add), I64)
+@primitive(int, int, int, int, np.int32, int)
+def _nearer(b: Emitter, centres: Value, norms: Value, levels: Value, limit: Value, out: Value) -> Value:
+    """Write norm - 32 * (centre . levels) for eight centres to `out`. The result has a bit for each up to `limit`."""
+    sums = []
+    for row in range(_GROUP):
+        products = ByteProducts(b)
+        for offset in range(0, DIM, products.BYTES.count):
+            products.add(b.read(products.BYTES, centres, row * DIM + offset), b.read(products.BYTES, levels, offset))
+        sums.append(b.fold(products.total(), b.add, _GROUP))
+    neighbours, halves = ([0, 2, 8, 10, 4, 6, 12, 14], 1), ([0, 1, 2, 3, 8, 9, 10, 11], 4)
+    for picks, step in neighbours, neighbours, halves:  # until lane i holds the total of vector i
+        pairs = zip(sums[::2], sums[1::2], strict=True)
+        sums = [b.add(b.pick(x, picks, y), b.pick(x, [lane + step for lane in picks], y)) for x, y in pairs]
+    scores = b.sub(b.read(sums[0].type, norms), b.mul(sums[0], constant(sums[0], 32)))
+    b.write(scores, out)
+    return b.bits(b.icmp_signed("<=", scores, b.splat(limit, _GROUP)))
 
 
 @inline
-def _keep_nearest(levels: Array, side: int, centres: Array, norms: Array, run: range, kept: Array) -> None:
+def _keep_nearest(
+    levels: Array, side: int, centres: Array, norms: Array, run: range, scores: Array, kept: Array
+) -> None:
     """Merge a run of centres into the sorted candidates `kept`, as seen from one side of a descriptor."""
-    total = 0
+    shift = 0  # with it, a score is the squared distance less the descriptor's norm, from either side
     for axis in range(DIM):
-        total += levels[side, axis]
-    asked, last = address_of(levels, side), len(kept) - 1
-    for centre in run:
-        distance = norms[centre] - 32 * (_dot(address_of(centres, centre), asked) - 128 * total)  # less a constant
-        candidate = distance << _PLACE_BITS | 2 * centre + side
-        if candidate < kept[last]:
+        shift += 32 * 128 * levels[side, axis]
+    for first in range(run.start, run.stop, _GROUP):
+        limit = np.int32((kept[-1] >> _PLACE_BITS) - shift)
+        passing = _nearer(
+            address_of(centres, first), address_of(norms, first), address_of(levels, side), limit, address_of(scores)
+        )
+        passing &= (1 << min(_GROUP, run.stop - first)) - 1
+        while passing:
+            lane = lowest_bit(passing)
+            passing &= passing - 1
+            candidate = (scores[lane] + shift) << _PLACE_BITS | 2 * (first + lane) + side
             for place in range(len(kept)):
                 candidate, kept[place] = max(candidate, kept[place]), min(candidate, kept[place])
 
 
 @kernel
-def _assign(levels: Array, centres: Array, norms: Array, starts: Array, cells: Array, kept: Array, out: Array) -> None:
-    nothing, number = 1 << 62, (1 << _PLACE_BITS) - 1
+def _assign(
+    levels: Array, centres: Array, norms: Array, starts: Array, scores: Array, cells: Array, kept: Array, out: Array
+) -> None:
+    nothing, number = 1 << 30 + _PLACE_BITS, (1 << _PLACE_BITS) - 1
     for row in range(len(levels)):
         cells[:] = nothing
         kept[:] = nothing
         for side in range(2):
-            _keep_nearest(levels[row], side, centres, norms, range(starts[0]), cells)
+            _keep_nearest(levels[row], side, centres, norms, range(starts[0]), scores, cells)
         for candidate in cells:
             if candidate != nothing:
                 cell, side = divmod(candidate & number, 2)
-                _keep_nearest(levels[row], side, centres, norms, range(starts[cell], starts[cell + 1]), kept)
+                _keep_nearest(levels[row], side, centres, norms, range(starts[cell], starts[cell + 1]), scores, kept)
         for place in range(len(kept)):
             out[row, place] = (kept[0 if kept[place] == nothing else place] & number) - 2 * starts[0]
 

@@ -22,7 +22,7 @@ _FLOOR = 0.03
 _FAINTEST = 2e-5  # the local score of a picture with no word in common
 _SHORTLIST = 50
 _PATIENCE = 8  # verification stops after this many failures in a row
-_SPARE = 4  # shots verified beyond those asked for, as geometry changes the order
+_SPARE = 2  # shots verified beyond those asked for, as geometry changes the order
 _PER_SHOT = 4
 _WEIGHTED_DEPTH = 1000
 
