@@ -1,0 +1,221 @@
+"""`lsh`: locality-sensitive hashing for L1 (Gionis et al. 1999), L2 (Datar et al. 2004) and cosine (Charikar 2002).
+
+Every hash is one bit: the parity of the slab that a projection falls in. Under L1 and cosine there are two slabs.
+Under L2 and cosine a boundary passes through the mean row, since random offsets would leave most bits lopsided.
+Tables are probed in the order of Lv et al. (2007), and the rows that they yield are ranked by all their bits.
+"""
+
+import math
+from functools import cache
+from typing import ClassVar
+
+import numpy as np
+
+from cbindex.arrays import Array
+from cbindex.indexes.finalists import Proposer, finalists, refine_all
+from cbindex.indexes.parameters import parameter
+from cbindex.indexes.structure import Points, Request, Walk
+from cbindex.kernels.collector import Collector
+from cbindex.kernels.jit import inline, kernel
+from cbindex.kernels.memory import LINE, address_of, aligned, differing_bits, prefetch
+from cbindex.kernels.shortlist import Shortlist
+from cbindex.kernels.sparse import starts_of
+from cbindex.kernels.structs import Struct
+from cbindex.learning.axes import Centring, Frame, Projector, one_blas_thread
+from cbindex.learning.lines import frame_of, random_lines
+from cbindex.metrics.metric import Metric
+from cbindex.threads import in_parallel, slices
+
+_SAMPLE, _CHUNK = 8192, 1024
+_MOST_HASHES, _MOST_FLIPPED = 22, 16
+_GATHERED = 48  # rows taken from buckets, for each that gets an exact distance
+_ENDLESS = 1e18  # the width that leaves two slabs
+
+
+class Hashes(Struct):
+    frame: Frame
+    offsets: Array  # float32 (bits,)
+    width: float
+
+    @inline
+    def position(self, projections: Array, row: int, bit: int) -> np.float32:
+        """In slabs."""
+        return np.float32((projections[row, bit] - self.offsets[bit]) * np.float32(1 / self.width))
+
+    @inline
+    def apply(self, projections: Array, row: int, bits: Array) -> None:
+        for bit in range(len(self.offsets)):
+            half = self.position(projections, row, bit) * np.float32(0.5)
+            bits[row, bit] = half - np.floor(half) >= np.float32(0.5)
+
+
+class Tables(Struct):
+    hashes: Hashes
+    key_bits: int  # table t is keyed by the bits from t * key_bits on
+    sketches: Array  # uint8 (rows, bits / 8)
+    starts: Array  # int32 (tables, 2**key_bits + 1)
+    rows: Array  # int32 (tables, rows)
+
+
+class Lsh(Proposer):
+    """Hash tables in which near rows tend to share a bucket."""
+
+    tables: int = parameter(24, "how many hash tables", least=1, most=256)
+    hashes: int | None = parameter(None, "bits in a key; by default log2(rows) - 3", least=1, most=_MOST_HASHES)
+    probes: int = parameter(4096, "the most buckets read in each table; 1 is classical LSH", least=1)
+    width: float = parameter(6.0, "under L2, a slab's width in distances between neighbours", least=0.01, most=1e6)
+
+    name: ClassVar[str] = "lsh"
+    Arrays = Tables
+
+    def serves(self, metric: Metric) -> bool:
+        return metric.p in (1, 2)
+
+    def build(self, points: Points, model: None, random: np.random.Generator) -> Tables:
+        key_bits = self.hashes or min(max(round(math.log2(len(points))) - 3, 1), _MOST_HASHES)
+        size = -(-self.tables * key_bits // (8 * LINE)) * LINE  # spare bits of the last cache line help to rank
+        hashes = self._draw(points, 8 * size, random)
+        sketches, keys = aligned((len(points), size), np.uint8), np.empty((self.tables, len(points)), np.int32)
+
+        def hash_part(part: slice) -> None:
+            projections = hashes.frame.project(points[part])
+            bits = np.empty(projections.shape, np.uint8)
+            _hash_rows(hashes, projections, bits, key_bits, keys, part.start)
+            sketches[part] = np.packbits(bits, axis=1, bitorder="little")
+
+        in_parallel(hash_part, slices(len(points), _CHUNK))
+        starts = np.array([starts_of(np.bincount(key, minlength=2**key_bits)) for key in keys], np.int32)
+        for key in keys:
+            key[:] = np.argsort(key.astype(np.min_scalar_type(2**key_bits - 1)), kind="stable")
+        return Tables(hashes, key_bits, sketches, starts, keys)
+
+    def _draw(self, points: Points, count: int, random: np.random.Generator) -> Hashes:
+        centring, centred = Centring.fit(points[points.sample(_SAMPLE, random)])
+        width, offsets = _ENDLESS, np.zeros(count)
+        if points.metric.p == 1:
+            lows, highs = np.quantile(centred, (0.03, 0.97), axis=0)
+            spans = highs - lows + 1e-9
+            axes = random.choice(points.dim, count, p=spans / spans.sum())
+            lines, offsets = np.arange(points.dim)[:, None] == axes, random.uniform(lows[axes], highs[axes])
+        else:
+            lines = random_lines(points.dim, count, random)
+            if points.metric.name != "cosine":
+                width = self.width * _neighbour_distance(centred) / math.sqrt(points.dim)
+        return Hashes(frame_of(centring, lines), offsets.astype(np.float32), width)
+
+    def walk(self, arrays: Tables, model: None, search: Proposer.Search, request: Request) -> Walk:
+        keep, tables, size = finalists(search, request), len(arrays.rows), arrays.sketches.shape[1]
+        order = probing_order(min(arrays.key_bits, _MOST_FLIPPED))[: self.probes]
+        hashed = np.zeros((1, 8 * size), np.uint8), np.zeros(size, np.uint8), np.zeros(arrays.key_bits, np.float32)
+        keys = np.zeros((tables, arrays.key_bits), np.int32), np.zeros((len(order), tables), np.int32)
+        seen = np.zeros(request.rows // 64 + 1, np.int64), np.zeros(request.rows + 1, np.int32)
+        projector = arrays.hashes.frame.projector()
+        return Walk(_search, Probe(arrays, projector, order, *hashed, *keys, *seen, Shortlist.empty(1, keep)))
+
+
+def _neighbour_distance(centred: Array) -> float:
+    """The usual distance from a sampled row to its nearest one that is no copy."""
+    with one_blas_thread():
+        norms, asked = (centred**2).sum(axis=1), centred[:: len(centred) // 64 + 1]
+        squares = norms + (asked**2).sum(axis=1)[:, None] - 2 * asked @ centred.T
+    return float(np.median(np.where(squares > 1e-12, squares, 1.0).min(axis=1)) ** 0.5)
+
+
+@cache
+def probing_order(bits: int) -> Array:
+    """int32 (2**bits, 2). Probe i is probe order[i, 0] with the order[i, 1]-th least certain bit flipped too."""
+    flipped = np.arange(2**bits)[:, None] >> np.arange(bits) & 1
+    masks = np.argsort(flipped @ np.arange(1, bits + 1) ** 1.3, kind="stable")
+    last = np.log2(np.maximum(masks, 1)).astype(np.int64)
+    return np.stack([np.argsort(masks)[masks & ~(1 << last)], last], axis=1).astype(np.int32)
+
+
+@inline
+def _key(bits: Array, row: int, table: int, key_bits: int) -> int:
+    key = 0
+    for bit in range(key_bits):
+        key |= int(bits[row, table * key_bits + bit]) << bit
+    return key
+
+
+@kernel
+def _hash_rows(hashes: Hashes, projections: Array, bits: Array, key_bits: int, keys: Array, first: int) -> None:
+    for row in range(len(projections)):
+        hashes.apply(projections, row, bits)
+        for table in range(len(keys)):
+            keys[table, first + row] = _key(bits, row, table, key_bits)
+
+
+class Probe(Struct):
+    tables: Tables
+    projector: Projector
+    order: Array  # see `probing_order`
+    bits: Array  # uint8 (1, bits)
+    sketch: Array  # uint8 (bits / 8,)
+    margins: Array  # float32 (key_bits,)
+    flips: Array  # int32 (tables, key_bits): each key's bits as masks, the least certain first
+    keys: Array  # int32 (probes, tables)
+    seen: Array  # int64: a bit per row, zero between queries
+    gathered: Array  # int32 (rows + 1,)
+    shortlist: Shortlist
+
+    @inline
+    def load(self, points: Array, q: int) -> None:
+        hashes, key_bits, margins = self.tables.hashes, self.tables.key_bits, self.margins
+        self.projector.load(0, points, q, 1.0)
+        self.projector.rotate(1)
+        hashes.apply(self.projector.out, 0, self.bits)
+        for byte in range(len(self.sketch)):
+            self.sketch[byte] = _key(self.bits, 0, byte, 8)
+        for table in range(len(self.flips)):
+            self.keys[0, table] = _key(self.bits, 0, table, key_bits)
+            for bit in range(key_bits):
+                position = hashes.position(self.projector.out, 0, table * key_bits + bit)
+                margins[bit] = abs(position - np.rint(position))
+            for bit in range(key_bits):
+                rank = 0
+                for other in range(key_bits):
+                    rank += (margins[other] < margins[bit]) | (margins[other] == margins[bit]) & (other < bit)
+                self.flips[table, rank] = 1 << bit
+
+    @inline
+    def gather(self, probe: int, count: int) -> int:
+        """Add the new rows of one more bucket of each table, and return how many are gathered by then."""
+        starts, rows, keys = self.tables.starts, self.tables.rows, self.keys
+        for table in range(len(rows)):
+            if probe + 1 < len(keys):
+                earlier, rank = self.order[probe + 1, 0], self.order[probe + 1, 1]
+                keys[probe + 1, table] = keys[earlier, table] ^ self.flips[table, rank]
+                prefetch(address_of(starts, table, keys[probe + 1, table]))
+            prefetch(address_of(rows, table, starts[table, keys[probe, table]]))
+            prefetch(address_of(rows, table, starts[table, keys[probe, table]]) + LINE)
+        for table in range(len(rows)):
+            key = keys[probe, table]
+            for place in range(np.uint64(starts[table, key]), np.uint64(starts[table, key + 1])):
+                row = rows[table, place]
+                word = self.seen[np.uint64(row >> 6)]
+                self.gathered[np.uint64(count)], self.seen[np.uint64(row >> 6)] = row, word | 1 << (row & 63)
+                count += ~word >> (row & 63) & 1
+        return count
+
+
+@kernel(reassociate=True)
+def _search(state: Probe, found: Collector) -> None:
+    sketches, gathered, shortlist = state.tables.sketches, state.gathered, state.shortlist
+    for q in range(found.size()):
+        state.load(found.queries.points, q)
+        probes = count = 0
+        while probes < len(state.order) and count < min(_GATHERED * shortlist.keep, len(sketches)):
+            probes, count = probes + 1, state.gather(probes, count)
+        shortlist.restart(0)
+        for place in range(count):
+            row = gathered[place]
+            prefetch(address_of(sketches, gathered[min(place + 24, count)]))
+            state.seen[row >> 6] = 0
+            distance = differing_bits(address_of(state.sketch), address_of(sketches, row), len(state.sketch))
+            if distance < shortlist.limits[0] and found.admits(q, row):
+                shortlist.add(0, row, distance)
+                shortlist.make_room(0)
+        shortlist.trim(0, 0)
+        found.count(count, probes * len(state.flips))
+        refine_all(found, q, shortlist.items[0], shortlist.counts[0])

@@ -1,0 +1,30 @@
+"""`medrank`: MEDRANK and OMEDRANK (Fagin, Kumar and Sivakumar 2003)."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from cbindex.indexes.finalists import Proposer
+from cbindex.indexes.parameters import parameter
+from cbindex.indexes.ranks import MOST_LISTS, Ranking, Ranks
+from cbindex.indexes.structure import Points, Request, Walk
+
+
+class Medrank(Ranking):
+    """All rows are sorted on each of several lines; those with the best median rank are re-ranked."""
+
+    lines: int = parameter(21, "how many sorted lists", least=1, most=MOST_LISTS)
+    omedrank: bool = parameter(False, "move both cursors of a list at each step, and so compare no projections")
+
+    name: ClassVar[str] = "medrank"
+
+    def build(self, points: Points, model: None, random: np.random.Generator) -> Ranks:
+        frame, projections = self.project(points, self.lines, random)
+        rows = np.empty(projections.shape, np.uint32)
+        for values, order in zip(projections, rows, strict=True):
+            order[:] = np.argsort(values)
+            values[:] = values[order]
+        return Ranks(frame, 0, np.empty((self.lines, 0, 1), np.float32), projections[:, None], rows[:, None])
+
+    def walk(self, arrays: Ranks, model: None, search: Proposer.Search, request: Request) -> Walk:
+        return self.election(arrays, search, request, self.omedrank)

@@ -1,0 +1,171 @@
+"""Median ranks (Fagin, Kumar and Sivakumar 2003) over sorted projections: the walk of `medrank` and `pvs`.
+
+Each of several trees leads a query to one leaf, which is a list sorted on a line. Cursors move outwards from the
+query's place in each list and vote for the rows that they pass. Rows that win a majority are re-ranked.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cbindex.arrays import Array
+from cbindex.indexes.finalists import Proposer, finalists, refine_all
+from cbindex.indexes.parameters import parameter
+from cbindex.indexes.structure import Points, Request, Walk
+from cbindex.kernels.collector import Collector
+from cbindex.kernels.emit import I8, Emitter, Value, Vector, primitive
+from cbindex.kernels.jit import inline, kernel
+from cbindex.kernels.memory import address_of, lowest_bit
+from cbindex.kernels.shortlist import whole_blocks
+from cbindex.kernels.simd import BLOCK
+from cbindex.kernels.structs import Struct
+from cbindex.learning.axes import Centring, Frame, Projector
+from cbindex.learning.lines import frame_of, random_lines, telling_lines
+from cbindex.threads import in_parallel, slices
+
+MOST_LISTS = 255  # votes are counted in a byte
+_SAMPLE, _CHUNK = 8192, 8192
+_CALIBRATING_VOTES = 6e6  # per query, over all the efforts that are tried
+_STRIDE = 8  # cursors move by this fraction of the way that they have come, and at first one place at a time
+
+
+class Ranks(Struct):
+    frame: Frame  # tree t has the lines t * (depth + 1) onwards, one for each level and one for its leaves
+    depth: int
+    centres: Array  # float32 (trees, inner nodes, children), breadth first: the middle projection of each child
+    values: Array  # float32 (trees, leaves, size), ascending
+    rows: Array  # uint32 (trees, leaves, size)
+
+
+class Ranking(Proposer):
+    """What the two structures share."""
+
+    directions: str = parameter(
+        "principal",
+        "lines at random among the leading principal axes, at random among all directions, or along the axes",
+        choices=("principal", "random", "axes"),
+    )
+
+    Arrays = Ranks
+
+    def efforts(self, arrays: Ranks, rows: int, k: int) -> Iterator[int]:
+        """A few candidates cost nearly as many votes as many do, so a large segment tries only a few efforts."""
+        ladder, (trees, _, size) = list(super().efforts(arrays, rows, k)), arrays.rows.shape
+        steps = max(round(_CALIBRATING_VOTES / (trees * min(size, rows / 3))), 1 if k == 1 else 2)
+        return iter(ladder[:: -min(-(-len(ladder) // steps), 3)][:steps][::-1])
+
+    def project(self, points: Points, count: int, random: np.random.Generator) -> tuple[Frame, Array]:
+        """Lines, and float32 (count, rows) projections on them."""
+        centring, centred = Centring.fit(points[points.sample(_SAMPLE, random)])
+        if self.directions == "axes":
+            lines = np.arange(points.dim)[:, None] == np.resize(np.argsort(-centred.var(axis=0), kind="stable"), count)
+        elif self.directions == "random":
+            lines = random_lines(points.dim, count, random)
+        else:
+            lines = telling_lines(centred, count, random)
+        frame = frame_of(centring, lines)
+        parts = in_parallel(lambda part: frame.project(points[part])[:, :count].T, slices(len(points), _CHUNK))
+        return frame, np.ascontiguousarray(np.concatenate(parts, axis=1))
+
+    def election(self, ranks: Ranks, search: Proposer.Search, request: Request, both_ways: bool) -> Walk:
+        cursors, winners = np.zeros((len(ranks.rows), 3), np.int64), np.zeros(finalists(search, request), np.int32)
+        votes = np.zeros(whole_blocks(request.rows), np.uint8)
+        return Walk(_search, Election(ranks, ranks.frame.projector(), both_ways, cursors, votes, winners))
+
+
+class Election(Struct):
+    ranks: Ranks
+    projector: Projector
+    both_ways: bool  # move both cursors of a list, rather than the nearer one
+    cursors: Array  # int64 (trees, 3): the leaf, and the run of it that has voted
+    votes: Array  # uint8 (whole blocks of rows,), zero between queries
+    winners: Array  # int32 (candidates,)
+
+    @inline
+    def descend(self, tree: int) -> None:
+        ranks, node = self.ranks, 0
+        for level in range(ranks.depth):
+            value, best = self.projector.out[0, tree * (ranks.depth + 1) + level], 0
+            for child in range(1, ranks.centres.shape[2]):
+                best += value > (ranks.centres[tree, node, child - 1] + ranks.centres[tree, node, child]) / 2
+            node = node * ranks.centres.shape[2] + 1 + best
+        leaf, low, high = node - ranks.centres.shape[1], 0, ranks.values.shape[2]
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if ranks.values[tree, leaf, middle] < self.target(tree) else (low, middle)
+        self.cursors[tree, 0], self.cursors[tree, 1], self.cursors[tree, 2] = leaf, low, low
+
+    @inline
+    def target(self, tree: int) -> float:
+        return float(self.projector.out[0, (tree + 1) * (self.ranks.depth + 1) - 1])
+
+    @inline
+    def run_start(self, tree: int, length: int) -> int:
+        """Where the run of this length starts that holds the one read so far."""
+        leaf, start, stop = self.cursors[tree, 0], self.cursors[tree, 1], self.cursors[tree, 2]
+        values, target = self.ranks.values, self.target(tree)
+        low, high = max(stop - length, 0), min(start, values.shape[2] - length)
+        if self.both_ways:
+            return int(min(max((start + stop - length) // 2, low), high))
+        while low < high:
+            middle = (low + high) // 2
+            farther = target - values[tree, leaf, middle] > values[tree, leaf, middle + length] - target
+            low, high = (middle + 1, high) if farther else (low, middle)
+        return int(low)
+
+    @inline
+    def vote(self, found: Collector, q: int, tree: int, length: int, elected: int) -> int:
+        """Lengthen a list's run, and return how many rows are elected by then."""
+        leaf, start, votes = self.cursors[tree, 0], self.run_start(tree, length), self.votes
+        rows, majority = self.ranks.rows[tree, leaf], np.uint8(len(self.cursors) // 2)
+        for first, last in ((start, self.cursors[tree, 1]), (self.cursors[tree, 2], start + length)):
+            for place in range(np.uint64(first), np.uint64(last)):
+                row = rows[place]
+                had = votes[row]
+                votes[row] = had + 1
+                if had == majority and elected < len(self.winners) and found.admits(q, row):
+                    self.winners[elected], elected = row, elected + 1
+        self.cursors[tree, 1], self.cursors[tree, 2] = start, start + length
+        return elected
+
+    @inline
+    def fill(self, found: Collector, q: int, elected: int) -> int:
+        """The leaves have run out, so rows short of a majority are taken by their votes."""
+        for votes in range(len(self.cursors) // 2, 0, -1):
+            for first in range(0, len(self.votes), BLOCK):
+                passing = _equal_bytes(address_of(self.votes, first), votes)
+                while passing:
+                    row = first + lowest_bit(passing)
+                    passing &= passing - 1
+                    if found.admits(q, row):
+                        self.winners[elected], elected = row, elected + 1
+                        if elected == len(self.winners):
+                            return elected
+        return elected
+
+
+@primitive(int, int, int)
+def _equal_bytes(b: Emitter, address: Value, number: Value) -> Value:
+    """Bit r is set where byte r of 32 is `number`."""
+    return b.bits(b.icmp_unsigned("==", b.read(Vector(I8, BLOCK), address), b.splat(b.trunc(number, I8), BLOCK)))
+
+
+@kernel(reassociate=True)
+def _search(election: Election, found: Collector) -> None:
+    trees, _, size = election.ranks.rows.shape
+    for q in range(found.size()):
+        election.projector.load(0, found.queries.points, q, 1.0)
+        election.projector.rotate(1)
+        for tree in range(trees):
+            election.descend(tree)
+        length = elected = 0
+        while elected < len(election.winners) and length < size:
+            length = min(length + max(length // _STRIDE, 1) * (1 + election.both_ways), size)
+            for tree in range(trees):
+                elected = election.vote(found, q, tree, length, elected)
+        if elected < len(election.winners):
+            elected = election.fill(found, q, elected)
+        for row in range(len(election.votes)):
+            election.votes[row] = 0
+        found.count(trees * length, trees)
+        refine_all(found, q, election.winners, elected)
