@@ -17,6 +17,7 @@ from cbindex.collection.manifest import Manifest, SegmentEntry
 from cbindex.collection.metadata import records_of
 from cbindex.collection.planner import Planner, Question
 from cbindex.collection.route import Found, Route
+from cbindex.collection.sampled_radius import Sample, checked_share
 from cbindex.collection.schema import Rows, whole_number
 from cbindex.collection.segment import Shelf
 from cbindex.errors import InputError, MissingIdError
@@ -39,6 +40,7 @@ class View:
         self.manifest, self.shelf, self.schema = manifest, shelf, manifest.schema
         self._planner = Planner(manifest, shelf)
         self._routes: dict[Any, tuple[Route, int]] = {}
+        self._samples: dict[Any, Sample] = {}
         plain = not (self.schema.sparse or self.schema.metric == "hamming" or manifest.text_ids)
         self._plain_shape = (self.schema.dim,) if plain else None
 
@@ -74,10 +76,14 @@ class View:
                 if complete:
                     return hits
         k = whole_number("k", k, 1, 2**63)
+        share = settings.pop("sampled_radius", None)
         rows, single, question = self._question(queries, k, recall, where, index, settings)
         route, width = self._route(question)
         if len(rows) * width > limits.HITS:
             raise InputError(f"{len(rows):,} queries with k={k:,} is over {limits.HITS:,} hits; ask in smaller batches")
+        if share is not None and share is not False and (share := checked_share(share)) and len(rows) * width:
+            hits = self._by_radius(rows, question._replace(k=width), share, where, threads)
+            return hits[0] if single else hits
         found = self._run(route, rows, np.inf, threads)
         ids, distances, stats = found.ids.reshape(-1, route.k), found.distances.reshape(-1, route.k), found.stats
         if (short := np.flatnonzero(found.counts < width)).size:  # an approximate walk saw too few rows
@@ -89,6 +95,22 @@ class View:
             )
         shown = (0, slice(width)) if single else (slice(None), slice(width))
         return Hits(self._ids(route, ids[shown]), distances[shown], route.exact, stats.tolist())
+
+    def _by_radius(self, rows: Rows, question: Question, share: float, where: Any, threads: Any) -> Hits:
+        if (sample := self._samples.get((question, share))) is None:
+            sample = Sample(self.schema, self.metric, self._planner.stages(question)[0], question.k, share)
+            self._samples = {(question, share): sample}
+        options, exact = (question.recall, where, question.named, threads, dict(question.settings)), [True]
+
+        def within(part: Rows, radius: float) -> Hits:
+            exact.append((hits := self.range(part, radius, *options)).exact)
+            return hits
+
+        ids, distances, stats, short = sample.search(rows, thread_count(threads), within)
+        if short.size:  # an approximate structure saw too few rows
+            rest = self.search(rows[short], question.k, *options)
+            ids[short], distances[short], stats = rest.ids, rest.distances, stats + rest.stats
+        return Hits(ids if self.manifest.text_ids else ids.astype(np.int64), distances, all(exact), stats.tolist())
 
     def range(
         self, queries: Any, radius: Any, recall: Any, where: Any, index: Any, threads: Any, settings: Any
