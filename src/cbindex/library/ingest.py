@@ -79,7 +79,9 @@ def is_gone(file: File) -> bool:
         return False
 
 
-def ingest(shelves: Shelves, roots: Sequence[Path], threads: int | None, progress: Progress | None) -> list[Outcome]:
+def ingest(
+    shelves: Shelves, roots: Sequence[Path], threads: int | None, progress: Progress | None, readers: Sequence[Reader]
+) -> list[Outcome]:
     for root in roots:
         if not os.path.lexists(root) and not any(file.path.is_relative_to(root) for file in shelves.catalogue.files()):
             raise InputError(f"there is no file or folder {root}")
@@ -89,7 +91,7 @@ def ingest(shelves: Shelves, roots: Sequence[Path], threads: int | None, progres
         progress([], len(paths))
     with threadpool_limits(1, "blas"):  # every core has a picture of its own
         for batch in _batches(paths, thread_count(threads)):
-            examine = partial(_examine, shelves, shelves.describer(), threads)
+            examine = partial(_examine, shelves, readers, shelves.describer(), threads)
             found = in_parallel(examine, batch, threads)
             if any(isinstance(each, _Reading) for each in found):
                 with shelves.store.transaction():
@@ -133,7 +135,9 @@ def _batches(paths: Iterable[Path], threads: int) -> Iterator[list[Path]]:
         yield batch
 
 
-def _examine(shelves: Shelves, describe: Describe, threads: int | None, path: Path) -> Outcome | _Reading:
+def _examine(
+    shelves: Shelves, readers: Sequence[Reader], describe: Describe, threads: int | None, path: Path
+) -> Outcome | _Reading:
     """All the slow work on one file. Nothing is written."""
     catalogue = shelves.catalogue
     try:
@@ -142,7 +146,7 @@ def _examine(shelves: Shelves, describe: Describe, threads: int | None, path: Pa
             return Outcome(path, "unchanged")
         if not path.is_file():
             return Outcome(path, "skipped", "the folder cannot be listed" if path.is_dir() else "not a regular file")
-        reader = next((reader for reader in READERS if reader.accepts(path)), None)
+        reader = next((reader for reader in readers if reader.accepts(path)), None)
         if reader is None:
             return Outcome(path, "skipped", "not in a known format" if stamp.size else "the file is empty")
         with path.open("rb") as file:

@@ -19,7 +19,7 @@ from cbindex.library.catalogue import File, Keyframe, Stamp
 from cbindex.library.duplicates import Duplicate
 from cbindex.library.frames import Decoded, Frame, Packed, Settings
 from cbindex.library.hits import Hit
-from cbindex.library.ingest import Outcome, Progress, absolute, ingest, is_gone
+from cbindex.library.ingest import READERS, Outcome, Progress, Reader, absolute, ingest, is_gone
 from cbindex.library.plan import Plan, Weights, as_weights
 from cbindex.library.shelves import Shelves
 from cbindex.library.video_duplicates import video_duplicates
@@ -81,14 +81,19 @@ class Library:
                     self._shelves.enrol(name, {})
 
     def add(
-        self, paths: PathLike | Iterable[PathLike], *, threads: int | None = None, progress: Progress | None = None
+        self,
+        paths: PathLike | Iterable[PathLike],
+        *,
+        threads: int | None = None,
+        progress: Progress | None = None,
+        readers: Iterable[Reader] = READERS,
     ) -> list[Outcome]:
         """Index files and folders, and say what became of each file. Run it again to pick up changes, or to resume.
 
         `progress` is called at the start and after each commit, with its outcomes and the number of all files.
         """
         self._check_writable("add to it")
-        return ingest(self._shelves, _absolute(paths), threads, progress)
+        return ingest(self._shelves, _absolute(paths), threads, progress, list(readers))
 
     def remove(self, paths: PathLike | Iterable[PathLike] = (), *, missing: bool = False) -> list[Path]:
         """Forget these files, and all under these folders. The files themselves stay.
