@@ -15,6 +15,7 @@ from cbindex.kernels.structs import Struct
 SIZE, ROWS, REFINED, NODES, FOUND = range(5)  # places in `Results.tally`
 ROW_BITS = 32  # a position is (segment << ROW_BITS | row), so positions order by insertion
 SCAN_RUN = 256  # rows measured in one call
+_FEW_HITS = 32
 
 
 class FetchError(Exception):
@@ -199,7 +200,24 @@ def heapify(results: Results, heap: int, size: int) -> None:
 def sort_heap(results: Results, heap: int, size: int) -> None:
     """Turn a heap into ascending order."""
     distances, positions = results.distances, results.positions
+    if size <= _FEW_HITS:
+        _sort_few(distances, positions, heap, heap + size - 1)
+        return
     for last in range(size - 1, 0, -1):
         distance, position = distances[heap + last], positions[heap + last]
         distances[heap + last], positions[heap + last] = distances[heap], positions[heap]
         sink(results, heap, last, 0, distance, position)
+
+
+@inline
+def _sort_few(distances: Array, positions: Array, first: int, last: int) -> None:
+    """A reversed heap is nearly in order, which suits an insertion sort."""
+    for step in range(last - first + 1 >> 1):
+        distances[first + step], distances[last - step] = distances[last - step], distances[first + step]
+        positions[first + step], positions[last - step] = positions[last - step], positions[first + step]
+    for end in range(first + 1, last + 1):
+        distance, position, place = distances[end], positions[end], end
+        while place > first and (distances[place - 1], positions[place - 1]) > (distance, position):
+            distances[place], positions[place] = distances[place - 1], positions[place - 1]
+            place -= 1
+        distances[place], positions[place] = distance, position

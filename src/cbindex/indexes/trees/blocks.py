@@ -8,11 +8,11 @@ from types import NoneType
 
 from numpy import float32
 
-from cbindex.kernels.emit import F32, F64, I32, I64, Emitter, Value, Vector, constant, primitive
+from cbindex.kernels.emit import F32, F64, I1, I32, I64, Emitter, Value, Vector, constant, primitive
 from cbindex.kernels.memory import LINE
 
 LANES = 16
-KEY_LANES = 4  # keys that `insert_key` moves at a time
+KEY_RUN = 12  # keys that `insert_keys` holds in registers
 STAGE = 8  # axes between two looks at whether a whole block is already beyond the limit
 _FLOATS, _WHOLES = Vector(F32, LANES), Vector(I32, LANES)
 _INFINITY = float("inf")
@@ -170,15 +170,33 @@ def strike(b: Emitter, scores: Value, lane: Value) -> None:
 
 
 @primitive(NoneType, int, int, int)
-def insert_key(b: Emitter, keys: Value, count: Value, key: Value) -> None:
-    """Put `key` among `count` ascending int64 keys and drop the greatest, without a branch.
+def make_keys(b: Emitter, scores: Value, rows: Value, out: Value) -> None:
+    """Write 16 int64 keys, each with a score's bits above an int32 row."""
+    halves = [lane + side for lane in range(LANES) for side in (0, LANES)]
+    b.write(b.pick(b.read(_WHOLES, rows), halves, b.read(_WHOLES, scores)), out)
 
-    Keys are compared as float64, which orders them alike and has a minimum in every instruction set.
+
+@primitive(NoneType, int, int, int, int)
+def insert_keys(b: Emitter, kept: Value, count: Value, keys: Value, chosen: Value) -> None:
+    """Merge the `keys` whose bits are set in `chosen` into `count` ascending ones, and drop as many of the greatest.
+
+    A run of kept keys stays in registers, and what falls off its end replaces the key, for the next run. Keys are
+    compared as float64, which orders them alike and has a minimum in every instruction set.
     """
-    doubles = Vector(F64, KEY_LANES)
-    new, earlier = b.splat(b.bitcast(key, F64), KEY_LANES), b.variable(doubles([0.0] * KEY_LANES))
-    with b.loop(b.mul(count, I64(8)), 8 * KEY_LANES) as offset:
-        held = b.read(doubles, keys, offset)
-        shifted = b.pick(b.load(earlier), list(range(KEY_LANES - 1, 2 * KEY_LANES - 1)), held)
-        b.write(b.least(b.greatest(shifted, new), held), keys, offset)
-        b.store(held, earlier)
+    doubles, offsets = Vector(F64, 4), range(0, 8 * KEY_RUN, 32)
+    with b.loop(b.mul(count, I64(8)), 8 * KEY_RUN) as start:
+        run = b.add(kept, start)
+        slots, left = [b.variable(b.read(doubles, run, offset)) for offset in offsets], b.variable(chosen)
+        again, done = b.append_basic_block(), b.append_basic_block()
+        b.branch(again)
+        b.position_at_end(again)
+        place = b.mul(b.cttz(b.load(left), I1(1)), I64(8))
+        key, held = b.read(F64, keys, place), [b.load(slot) for slot in slots]
+        b.write(b.greatest(b.extract_element(held[-1], I32(3)), key), keys, place)
+        for slot, earlier, these in zip(slots, [doubles([0.0] * 4), *held], held, strict=False):
+            b.store(b.least(b.greatest(b.pick(earlier, [3, 4, 5, 6], these), b.splat(key, 4)), these), slot)
+        b.update(left, b.and_, b.sub(b.load(left), I64(1)))
+        b.cbranch(b.icmp_signed("!=", b.load(left), I64(0)), again, done)
+        b.position_at_end(done)
+        for slot, offset in zip(slots, offsets, strict=True):
+            b.write(b.load(slot), run, offset)

@@ -10,13 +10,13 @@ import numpy as np
 from cbindex.arrays import Array
 from cbindex.indexes.structure import Request, Walk
 from cbindex.indexes.trees.blocks import (
-    KEY_LANES,
+    KEY_RUN,
     LANES,
     STAGE,
     add_sphere_scores,
-    bits_of,
     box_scores,
-    insert_key,
+    insert_keys,
+    make_keys,
     point_scores,
     score_of,
 )
@@ -39,7 +39,8 @@ class Walker(Struct):
     nearest: Array  # int64 (over k,): ascending keys, each a score and a row
     query: Array  # float32 (1, dim)
     work: Array  # float64 (dim,)
-    scores: Array  # float32 (16,)
+    scores: Array  # float32 (16,): of the block being scanned
+    keys: Array  # int64 (16,): likewise
 
     @inline
     def search(self, found: Collector, q: int, margin: float, gathering: bool, offered: int) -> np.float32:
@@ -95,21 +96,20 @@ class Walker(Struct):
             within = point_scores(points, dim, address_of(self.query), p, limit, address_of(self.scores))
             if not within:
                 continue
-            while within:
-                lane = lowest_bit(within)
-                within &= within - 1
-                row = tree.rows[block, lane]
-                key = bits_of(self.scores[lane]) << 32 | row
-                if restricted and not found.admits(q, row):
-                    continue
-                if gathering:
-                    insert_key(address_of(nearest), len(nearest), key)
-                elif not self._holds(key, offered):
-                    found.refine(q, row)
-            if gathering:
-                limit = min(limit, tree.chart.likely_limit(score_of(nearest[self.k - 1]), margin))
-            else:
+            make_keys(address_of(self.scores), address_of(tree.rows, block), address_of(self.keys))
+            lanes = within if restricted or not gathering else 0
+            while lanes:
+                lane = lowest_bit(lanes)
+                lanes &= lanes - 1
+                if not found.admits(q, tree.rows[block, lane]):
+                    within ^= 1 << lane
+                elif not gathering and not self._holds(self.keys[lane], offered):
+                    found.refine(q, tree.rows[block, lane])
+            if not gathering:
                 limit = tree.chart.limit(found.reach(q), margin)
+            elif within:
+                insert_keys(address_of(nearest), len(nearest), address_of(self.keys), within)
+                limit = min(limit, tree.chart.likely_limit(score_of(nearest[self.k - 1]), margin))
         return limit
 
     @inline
@@ -156,7 +156,8 @@ def eagerness(epsilon: float, p: float) -> float:
 def tree_walk(tree: Tree, request: Request, depth_first: bool, epsilon: float) -> Walk:
     dim = tree.points.shape[1]
     k = request.k if request.k <= _MOST_GATHERED and not tree.chart.roots else 0
-    nearest = aligned(((k // KEY_LANES + 1) * KEY_LANES,), np.int64)
-    scratch = aligned((1, dim), np.float32), aligned((dim,), np.float64), aligned((LANES,), np.float32)
+    nearest = aligned(((k // KEY_RUN + 1) * KEY_RUN,), np.int64)
+    query = aligned((1, dim), np.float32), aligned((dim,), np.float64)
+    block = aligned((LANES,), np.float32), aligned((LANES,), np.int64)
     frontier = Frontier.empty(len(tree.boxes), depth_first)
-    return Walk(_walk, Walker(tree, frontier, eagerness(epsilon, tree.chart.p), k, nearest, *scratch))
+    return Walk(_walk, Walker(tree, frontier, eagerness(epsilon, tree.chart.p), k, nearest, *query, *block))
