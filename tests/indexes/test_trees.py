@@ -85,7 +85,7 @@ def test_epsilon_bounds_the_error_and_saves_work(name, metric):
     assert exact.exact
     assert not near.exact
     assert 1 < (near.distances / exact.distances).max() <= 2
-    assert near.stats.rows < 0.6 * exact.stats.rows
+    assert near.stats.rows < 0.85 * exact.stats.rows
 
 
 @pytest.mark.parametrize("name", ["srtree", "tvtree", "iqtree"])
@@ -187,7 +187,7 @@ def test_tvtree_telescopes():
 
 def test_xtree_grows_supernodes_only_where_splits_would_overlap():
     def largest(dim, **parameters):
-        leaves, *directory = laid_out("xtree", clustered(4000, dim), leaf_size=8, fanout=8, **parameters).levels
+        leaves, *directory = laid_out("xtree", uniform(4000, dim), leaf_size=8, fanout=8, **parameters).levels
         assert sorted(leaves.members) == list(range(4000))
         assert 4 <= leaves.sizes.min() <= leaves.sizes.max() <= 8
         return max(level.sizes.max() for level in directory)

@@ -164,9 +164,10 @@ def least_tagged(b: Emitter, scores: Value) -> Value:
 
 @primitive(NoneType, int, int)
 def strike(b: Emitter, scores: Value, lane: Value) -> None:
-    """Set one of 16 scores to infinity. Writing them all lets the next read be served from the store buffer."""
+    """Set one of 16 scores to infinity. A lone or masked store would stall the read that follows."""
     chosen = b.icmp_signed("==", _WHOLES(list(range(LANES))), b.splat(b.trunc(lane, I32), LANES))
-    b.write(b.select(chosen, _FLOATS([_INFINITY] * LANES), b.read(_FLOATS, scores)), scores)
+    held = b.read(_FLOATS, scores)
+    b.write(b.fadd(held, b.select(chosen, constant(held, _INFINITY), constant(held, 0.0))), scores)
 
 
 @primitive(NoneType, int, int, int)

@@ -77,6 +77,11 @@ class Frontier(Struct):
         return size, entry_of(key)
 
     @inline
+    def upcoming(self, size: int) -> int:
+        """The entry that `take` will probably return next, or NOWHERE."""
+        return entry_of(self.pending[0]) if size and not self.depth_first else NOWHERE
+
+    @inline
     def _key(self, block: int) -> int:
         return least_tagged(address_of(self.scores, block)) << 32 | block
 

@@ -61,7 +61,20 @@ class Walker(Struct):
             if entry == NOWHERE:
                 found.count(LANES * blocks, nodes)
                 return limit
-            link = tree.links[entry]
+            link, entry = tree.links[entry], frontier.upcoming(size)
+            self._expect(link)
+            if entry != NOWHERE:
+                self._expect(tree.links[entry])
+
+    @inline
+    def _expect(self, link: int) -> None:
+        """Start loading a leaf's rows and leading axes."""
+        if link >= 0:
+            return
+        tree = self.tree
+        for block in range(~link >> 32, ~link & LOWER):
+            prefetch_bytes(address_of(tree.points, block), LINE * min(tree.points.shape[1], STAGE))
+            prefetch(address_of(tree.rows, block))
 
     @inline
     def _bound_children(self, first: int, stop: int, limit: np.float32) -> None:
@@ -88,9 +101,6 @@ class Walker(Struct):
     ) -> np.float32:
         tree, nearest, restricted = self.tree, self.nearest, found.restricts()
         dim, p = tree.points.shape[1], np.float32(tree.chart.p)
-        for block in range(first, stop):
-            prefetch_bytes(address_of(tree.points, block), LINE * min(dim, STAGE))
-            prefetch(address_of(tree.rows, block))
         for block in range(first, stop):
             points = address_of(tree.points, block)
             within = point_scores(points, dim, address_of(self.query), p, limit, address_of(self.scores))

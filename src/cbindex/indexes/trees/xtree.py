@@ -16,6 +16,7 @@ from cbindex.kernels.structs import Struct
 
 _MOST_PAGES = 32  # in a supernode; without a cap, hopeless data would take quadratic time to insert
 _SPAN = START, COUNT, ROOM = range(3)
+_FAR = np.float32(np.inf)
 
 
 class XTree(TreeStructure):
@@ -50,7 +51,7 @@ def _insert(nodes: _Nodes, path: Array, coordinates: Array, first: int) -> int:
     boxes, spans, dim = nodes.boxes, nodes.spans, coordinates.shape[1]
     for row in range(first, len(coordinates)):
         for depth in range(1, len(path)):
-            start, best, least_growth, least_margin = spans[path[depth - 1], START], 0, np.inf, np.inf
+            start, best, least_growth, least_margin = spans[path[depth - 1], START], 0, _FAR, _FAR
             for slot in range(start, start + spans[path[depth - 1], COUNT]):
                 child, growth, margin = nodes.slots[slot], np.float32(0), np.float32(0)
                 for j in range(dim):
