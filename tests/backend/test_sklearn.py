@@ -1,0 +1,115 @@
+import pickle
+
+import numpy as np
+import pytest
+from scipy import sparse
+from skimage import data
+from sklearn import neighbors
+from sklearn.cluster import DBSCAN
+from sklearn.manifold import TSNE, Isomap
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
+
+from cbindex import sklearn as ours
+
+RANDOM = np.random.default_rng(0)
+ROWS, QUERIES = RANDOM.normal(size=(400, 12)), RANDOM.normal(size=(20, 12))
+
+
+def assert_same_graph(found, expected):
+    assert type(found) is type(expected)
+    np.testing.assert_array_equal(found.indptr, expected.indptr)
+    np.testing.assert_array_equal(found.indices, expected.indices)
+    np.testing.assert_allclose(found.data, expected.data, atol=1e-6)
+
+
+def assert_same_answers(rows, queries, **options):
+    found = ours.NearestNeighbors(**options).fit(rows)
+    expected = neighbors.NearestNeighbors(algorithm="brute", **options).fit(rows)
+    radius = float(expected.kneighbors(queries)[0].mean())
+    for asked in queries, None:
+        assert_same_graph(*(each.kneighbors_graph(asked, mode="distance") for each in (found, expected)))
+        within = (each.radius_neighbors_graph(asked, radius, "distance", True) for each in (found, expected))
+        assert_same_graph(*within)
+    return found
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"metric": "sqeuclidean"},
+        {"metric": "cosine"},
+        {"p": 1},
+        {"metric": "seuclidean", "metric_params": {"V": np.arange(1.0, 13)}},
+        {"metric": "mahalanobis", "metric_params": {"VI": np.linalg.inv(np.cov(ROWS.T))}},
+    ],
+)
+def test_answers_are_those_of_scikit_learn(options):
+    assert assert_same_answers(ROWS, QUERIES, **options).collection_.dtype == np.float64
+
+
+def test_few_dimensions_sparse_rows_and_a_metric_that_only_scikit_learn_has():
+    assert list(assert_same_answers(ROWS[:, :2], QUERIES[:, :2]).collection_.indexes) == ["rtree"]
+    assert assert_same_answers(*(sparse.csr_array(each * (each > -1)) for each in (ROWS, QUERIES))).collection_.sparse
+    assert assert_same_answers(ROWS, QUERIES, metric="canberra").collection_ is None
+    with pytest.raises(ValueError, match="index= needs"):
+        ours.NearestNeighbors(metric="canberra", index="flat").fit(ROWS)
+
+
+def test_a_row_among_its_copies_is_not_its_own_neighbour():
+    found = ours.NearestNeighbors(n_neighbors=1).fit(np.zeros((3, 12))).kneighbors(return_distance=False)
+    assert found.tolist() == [[1], [0], [1]]
+
+
+def test_an_approximate_estimator_outlives_its_store_in_a_pickle():
+    rows = RANDOM.normal(size=(3000, 12))
+    fitted = ours.NearestNeighbors(recall=0.9).fit(rows)
+    found, saved = fitted.kneighbors(return_distance=False), pickle.dumps(fitted)
+    fitted.collection_.close()
+    np.testing.assert_array_equal(pickle.loads(saved).kneighbors(return_distance=False), found)
+    truth = neighbors.NearestNeighbors().fit(rows).kneighbors(return_distance=False)
+    assert (found[:, :, None] == truth[:, None]).any(axis=2).mean() >= 0.9
+
+
+def test_graphs_serve_the_estimators_that_take_them_precomputed():
+    def results(module):
+        rows, nearest = ROWS[:100], module.KNeighborsTransformer(n_neighbors=20)
+        steps = [
+            (nearest, Isomap(n_neighbors=10, metric="precomputed", eigen_solver="dense")),
+            (module.RadiusNeighborsTransformer(radius=3.3), DBSCAN(3.3, metric="precomputed")),
+            (nearest, neighbors.KNeighborsClassifier(metric="precomputed")),
+        ]
+        embedding, clustering, classifier = (make_pipeline(*each) for each in steps)
+        labels = classifier.fit(rows, rows[:, 0] > 0).predict(QUERIES)
+        return np.abs(embedding.fit_transform(rows)), clustering.fit_predict(rows), labels
+
+    for found, expected in zip(results(ours), results(neighbors), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+    tsne = TSNE(metric="precomputed", init="random", perplexity=3, max_iter=250, random_state=0)
+    assert make_pipeline(ours.KNeighborsTransformer(n_neighbors=12), tsne).fit_transform(ROWS[:30]).shape == (30, 2)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        ours.NearestNeighbors(),
+        ours.KNeighborsTransformer(),
+        ours.RadiusNeighborsTransformer(),
+        ours.CorrespondenceAnalysis(2),
+        ours.PLSA(2),
+    ],
+    ids=repr,
+)
+@pytest.mark.exhaustive
+def test_scikit_learns_checks(estimator):
+    results = check_estimator(estimator, on_fail=None, on_skip=None)
+    assert {each["check_name"]: each["exception"] for each in results if each["status"] == "failed"} == {}
+
+
+@pytest.mark.parametrize("reduction", [ours.CorrespondenceAnalysis(3), ours.PLSA(4)], ids=repr)
+def test_a_pipeline_tells_pictures_by_their_words(reduction):
+    photos = [data.camera()[::2, ::2], data.coins(), data.text()]
+    pipeline = make_pipeline(ours.VisualWords(128), reduction, neighbors.KNeighborsClassifier(1))
+    pipeline.fit(photos, ["camera", "coins", "text"])
+    assert pipeline.predict([photo[8:, 8:] for photo in photos]).tolist() == ["camera", "coins", "text"]
