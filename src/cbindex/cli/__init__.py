@@ -20,6 +20,7 @@ _GROUPS = [
     "library_verbs",
     "video",
     "indexes",
+    "export",
     "compare",
 ]
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE

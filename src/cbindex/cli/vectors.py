@@ -45,8 +45,8 @@ def add_metric_options(group: argparse._ArgumentGroup) -> None:
 
 
 def add_layout_options(group: argparse._ArgumentGroup) -> None:
-    group.add_argument("--id-column", metavar="NAME", help="the CSV column of ids")
-    group.add_argument("--metadata-columns", nargs="*", metavar="NAME", help="the CSV columns outside the vector")
+    group.add_argument("--id-column", metavar="NAME", help="a table's column of ids")
+    group.add_argument("--metadata-columns", nargs="*", metavar="NAME", help="a table's columns outside the vector")
     group.add_argument("--decimal", choices=".,", metavar="MARK", help="a CSV's decimal mark: . or ,")
 
 
@@ -115,7 +115,7 @@ def info(args: argparse.Namespace, out: Output) -> None:
 def _add_file(store: "cbindex.Store", name: str, file: "VectorFile", args: argparse.Namespace) -> int:
     count = 0
     for chunk in file.chunks():
-        collection = store[name] if name in store else _create(store, name, chunk, args.metric or file.metric, args)
+        collection = store[name] if name in store else _create(store, name, file, chunk, args)
         for option, value in given(args, "metric", "p", "dtype").items():
             if value != (held := collection.info()[option]):
                 raise InputError(f"{args.store} has the {option} {held}, which cannot be changed to {value}")
@@ -129,10 +129,13 @@ def _add_file(store: "cbindex.Store", name: str, file: "VectorFile", args: argpa
 
 
 def _create(
-    store: "cbindex.Store", name: str, chunk: "Vectors", metric: str | None, args: argparse.Namespace
+    store: "cbindex.Store", name: str, file: "VectorFile", chunk: "Vectors", args: argparse.Namespace
 ) -> "cbindex.Collection":
+    metric = args.metric or file.metric or "l2"
     dim = chunk.rows.shape[1] * (8 if metric == "hamming" and chunk.rows.dtype != bool else 1)
-    return store.create(name, dim, metric or "l2", sparse=hasattr(chunk.rows, "nnz"), **given(args, "p", "dtype"))
+    exported = file.options if metric == file.metric else {"dtype": file.options.get("dtype")}
+    options = exported | {"dim": dim, "metric": metric, "sparse": hasattr(chunk.rows, "nnz")}
+    return store.create(name, **options | given(args, "p", "dtype"))
 
 
 def _answers(

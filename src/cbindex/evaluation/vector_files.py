@@ -1,10 +1,11 @@
 """Reading vectors from the files that the field keeps them in, a chunk at a time."""
 
+import json
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -13,13 +14,17 @@ import numpy as np
 
 from cbindex.arrays import Array, Sparse
 from cbindex.errors import InputError
+from cbindex.evaluation.vector_parquet import ParquetTable
 from cbindex.evaluation.vector_text import TextLayout, read_text
 from cbindex.extras import require
 from cbindex.threads import slices
 
+OPTIONS = "cbindex"  # in an export: the array or note that holds the arguments of `Store.create`, as JSON
+OTHER_FIELDS = "metadata_json"  # in an export: the fields that have no column of their own
 _TEXT_CHUNK, _BINARY_CHUNK = 1 << 24, 1 << 27  # values; a collection indexes a large chunk just once
 _ROW_NAMES = ("data", "train", "vectors", "embeddings", "base", "x")
 _QUERY_NAMES = ("queries", "test", "query")
+SPARSE_PARTS = ("format", "shape", "data", "indices", "indptr")
 _ANN_BENCHMARKS_METRICS = {"euclidean": "l2", "angular": "cosine", "dot": "dot", "ip": "dot", "hamming": "hamming"}
 
 
@@ -38,10 +43,11 @@ class _Contents:
     queries: Any = None
     columns: Mapping[str, Array] | None = None  # one value a row: "ids", and metadata
     metric: str | None = None
+    options: str = "{}"
 
 
 class VectorFile:
-    """A file of vectors, told by its suffix: see `SUFFIXES`. `layout` says what the columns of a text file are."""
+    """A file of vectors, told by its suffix: see `SUFFIXES`. `layout` says what the columns of a table are."""
 
     def __init__(self, path: str | Path, layout: TextLayout | None = None) -> None:
         self.path, self._layout = Path(path), layout or TextLayout()
@@ -50,17 +56,42 @@ class VectorFile:
         if not self.path.is_file():
             raise InputError(f"there is no file {path}")
         self._opener = _OPENERS.get(self.path.suffix.lower())
-        self.metric: str | None = None  # if the file names one
+        self._parquet: ParquetTable | None = None
         self.has_queries = False  # apart from its rows
+        metric, options = None, "{}"
         if self._opener:
             with self._contents() as contents:
-                self.metric, self.has_queries = contents.metric, contents.queries is not None
+                metric, options, self.has_queries = contents.metric, contents.options, contents.queries is not None
+        with self._complaining():
+            if self.path.suffix.lower() == ".parquet":
+                self._parquet = ParquetTable(self.path, self._layout)
+                options = self._parquet.notes.get(OPTIONS.encode(), b"{}").decode()
+            self.options: dict[str, Any] = json.loads(options)  # of the collection that it was exported from
+            if not isinstance(self.options, dict):
+                raise ValueError(f"its entry {OPTIONS!r} is not one that `cbindex export` wrote")
+        self.metric: str | None = self.options.get("metric", metric)  # if the file names one
 
     def chunks(self, *, queries: bool = False, values: int | None = None) -> Iterator[Vectors]:
         """The rows, in runs of about so many `values`. `queries` prefers the file's queries, if it has any."""
-        if not self._opener:
-            yield from (Vectors(*chunk) for chunk in read_text(self.path, self._layout, values or _TEXT_CHUNK))
-            return
+        if self._opener:
+            chunks = self._arrays(queries, values or _BINARY_CHUNK)
+        elif self._parquet:
+            chunks = self._parquet.chunks(values or _TEXT_CHUNK, self.options.get("sparse") and self.options.get("dim"))
+        else:
+            chunks = read_text(self.path, self._layout, values or _TEXT_CHUNK)
+        with self._complaining() if self._parquet else nullcontext():
+            for rows, ids, metadata in chunks:
+                yield Vectors(rows, ids, metadata and list(map(self._unfolded, metadata)))
+
+    def _unfolded(self, record: dict[str, Any]) -> dict[str, Any]:
+        if (others := record.pop(OTHER_FIELDS, None)) is None:
+            return record
+        try:
+            return record | dict(json.loads(others))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{self.path}: {OTHER_FIELDS} must hold JSON objects, not {others!r}") from error
+
+    def _arrays(self, queries: bool, values: int) -> Iterator[tuple[Any, Any, Any]]:
         with self._contents() as contents:
             asked = queries and self.has_queries
             table, columns = (contents.queries, {}) if asked else (contents.rows, dict(contents.columns or {}))
@@ -68,10 +99,10 @@ class VectorFile:
                 raise ValueError(f"expected rows of numbers, not an array of shape {table.shape} and {table.dtype}")
             ids = columns.pop("ids", None)
             width = table.nnz // table.shape[0] + 1 if hasattr(table, "nnz") else table.shape[1]
-            for run in slices(table.shape[0], max(1, (values or _BINARY_CHUNK) // width)):
+            for run in slices(table.shape[0], max(1, values // width)):
                 fields = zip(*(column[run].tolist() for column in columns.values()), strict=True)
-                yield Vectors(
-                    np.packbits(table[run] != 0, axis=1) if self.metric == "hamming" else table[run],
+                yield (
+                    np.packbits(table[run] != 0, axis=1) if contents.metric == "hamming" else table[run],
                     None if ids is None else ids[run].tolist(),
                     [dict(zip(columns, each, strict=True)) for each in fields] or None,
                 )
@@ -84,9 +115,13 @@ class VectorFile:
     @contextmanager
     def _contents(self) -> Iterator[_Contents]:
         assert self._opener
+        with self._complaining(), contextmanager(self._opener)(self.path) as contents:
+            yield contents
+
+    @contextmanager
+    def _complaining(self) -> Iterator[None]:
         try:
-            with contextmanager(self._opener)(self.path) as contents:
-                yield contents
+            yield
         except (ValueError, EOFError, OSError, zipfile.BadZipFile, zlib.error) as error:
             raise InputError(f"cannot read {self.path}: {error}") from error
 
@@ -101,13 +136,15 @@ def _npy(path: Path) -> Iterator[_Contents]:
 
 def _npz(path: Path) -> Iterator[_Contents]:
     with zipfile.ZipFile(path) as archive:
-        members = [name for name in archive.namelist() if name.endswith(".npy")]
-        if {"format.npy", "data.npy", "shape.npy"} <= set(members):
+        names, arrays = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")], {}
+        if {"format", "data", "shape"} <= set(names):
             from scipy import sparse
 
-            yield _Contents(sparse.csr_array(sparse.load_npz(path)))
-        else:
-            yield _by_name({name.removesuffix(".npy"): _zipped(archive.open(name)) for name in members})
+            arrays["data"] = sparse.csr_array(sparse.load_npz(path))
+            names = [name for name in names if OPTIONS in names and name not in SPARSE_PARTS]
+        arrays |= {name: _zipped(archive.open(f"{name}.npy")) for name in names}
+        options = str(arrays.pop(OPTIONS, "{}"))
+        yield replace(_by_name(arrays), options=options)
 
 
 def _hdf5(path: Path) -> Iterator[_Contents]:
@@ -202,4 +239,4 @@ _OPENERS: dict[str, Callable[[Path], Iterator[_Contents]]] = {
     ".u8bin": partial(_bin, "u1"),
     ".i8bin": partial(_bin, "i1"),
 }
-SUFFIXES = (*_OPENERS, ".csv", ".tsv")
+SUFFIXES = (*_OPENERS, ".parquet", ".csv", ".tsv")

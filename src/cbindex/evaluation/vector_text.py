@@ -1,9 +1,11 @@
 """Vectors in delimited text: which columns are the vector, the id and the metadata."""
 
+import json
 import logging
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -18,13 +20,17 @@ from cbindex.evaluation.tables import column_name, read_rows
 
 Row: TypeAlias = tuple[int, list[str]]
 
+SERIES = "vector"  # what an export calls its column of lists, or its columns vector0, vector1...
 _SAMPLE_ROWS = 200
-_ID_NAMES = ("id", "ids", "key", "index", "unnamed:_0")
+ID_NAMES = ("id", "ids", "key", "index", "unnamed:_0")
 _LABEL_NAMES = ("label", "class", "target", "category", "group")
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?")
+_TOTALS = ("total", "grand total")
+_KEYWORDS = (*_MISSING, *_TOTALS, "true", "false", "inf", "infinity")
+_PLAIN_TEXT = re.compile(r"([^\W\d]|/)(.*\S)?")
 _NUMBER = re.compile(r"[-+−]?((\d[\d.,' \u00a0\u202f]*|[.,]\d+)(e[-+−]?\d+)?|inf(inity)?)", re.IGNORECASE)
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
-_INTEGER_ID = re.compile(rf"({_INTEGER.pattern})([.,]0)?")
+_INTEGER_ID = re.compile(r"(0|-?[1-9]\d{0,18})([.,]0)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,'\s]\d{3})+")
 _MAYBE_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -74,7 +80,7 @@ def _numbers_its_columns(cells: list[str], numbers: list[str], following: list[s
     """Whether a row is a header such as pandas writes: 0, 1, 2..."""
     if numbers != [str(place) for place in range(len(numbers))]:
         return False
-    has_id = column_name(cells[0]) in ("", *_ID_NAMES)
+    has_id = column_name(cells[0]) in ("", *ID_NAMES)
     return has_id or len(numbers) >= 8 or (len(numbers) >= 3 and not all(map(_INTEGER.fullmatch, following)))
 
 
@@ -94,18 +100,19 @@ class _Columns:
         if layout.id_column:
             self.id: int | None = self._place(layout.id_column)
         else:
-            named = [place for place in used if column_name(self._names[place]) in _ID_NAMES]
+            named = [place for place in used if column_name(self._names[place]) in ID_NAMES]
             unnamed = not header[used[0]] if header else used[0] not in numeric
             self.id = named[0] if named else used[0] if unnamed and len(set(cells[used[0]])) == len(rows) else None
         others = [place for place in used if place != self.id]
         if layout.metadata_columns is None:
-            self.vector = self._likely_vector(others, numeric)
+            self.vector = likely_vector(self._names, others, numeric)
         else:
             self.vector = sorted(set(others) - set(map(self._place, layout.metadata_columns)))
         if not self.vector:
             raise InputError(f"{path} has no column of numbers to take as the vector")
         self.metadata = {place: place in numeric for place in others if place not in self.vector}
-        self._integer_ids = self.id is not None and all(map(_INTEGER_ID.fullmatch, filter(None, cells[self.id])))
+        self._exported = self._names[self.vector[0]] == f"{SERIES}0"
+        self._integer_ids = self.id is not None and all(map(_is_integer_id, filter(None, cells[self.id])))
         self._decimal = layout.decimal or self._decimal_mark([cell for place in self.vector for cell in cells[place]])
         self._announce()
 
@@ -126,23 +133,22 @@ class _Columns:
                 f"{self._names[place]} is {repr(cells[place]) if cells[place] else 'empty'}, not a plain finite number:"
                 " correct it, or name the columns that are not part of the vector with --metadata-columns",
             )
-        metadata = {
-            self._names[place]: self._value(cells[place]) if numeric else cells[place]
-            for place, numeric in self.metadata.items()
-            if cells[place] and not (numeric and cells[place].lower() in _MISSING)
-        }
-        return vector, None if self.id is None else self._id(line, cells[self.id]), metadata
+        return vector, None if self.id is None else self._id(line, cells[self.id]), dict(self._fields(cells))
 
-    def _likely_vector(self, places: list[int], numeric: set[int]) -> list[int]:
-        """A series such as v0, v1, v2, in that order, if it is most of the numbers; else all numbers but a label."""
-        stems = {place: re.sub(r"\d+", "#", column_name(self._names[place])) for place in places}
-        numbers = [place for place in places if place in numeric and stems[place] not in _LABEL_NAMES]
-        counts = Counter(stems[place] for place in numbers)
-        series = {stem for stem, count in counts.items() if "#" in stem and count > 1}
-        if 2 * sum(counts[stem] for stem in series) <= len(numbers):
-            return numbers
-        members = [each for each in places if stems[each] in series and (each in numeric or stems[each] != "column#")]
-        return sorted(members, key=lambda place: (stems[place], list(map(int, re.findall(r"\d+", self._names[place])))))
+    def _fields(self, cells: list[str]) -> Iterator[tuple[str, Any]]:
+        for place, numeric in self.metadata.items():
+            name, text = self._names[place], cells[place]
+            if (value := self._decoded(text)) is not text:
+                yield name, value
+            elif text and not (numeric and text.lower() in _MISSING):
+                yield name, self._value(text) if numeric else text
+
+    def _decoded(self, text: str) -> Any:
+        """The inverse of `cell_of`, in an export. Otherwise the text itself."""
+        if self._exported and text != "NaN":
+            with suppress(ValueError, RecursionError):
+                return json.loads(text)
+        return text
 
     def _decimal_mark(self, cells: list[str]) -> str:
         marked = [cell for cell in cells if cell.count(",") == 1 and re.search(r",[^.]*$", cell)]
@@ -172,10 +178,10 @@ class _Columns:
     def _id(self, line: int, text: str) -> int | str:
         if not text:
             raise self._fault(line, "its id is empty")
-        if text.lower().rstrip(":") in ("total", "grand total"):
+        if text.lower().rstrip(":") in _TOTALS:
             raise self._fault(line, "it looks like a row of totals: remove it")
         if not self._integer_ids:
-            return text
+            return str(self._decoded(text)) if text.startswith('"') else text
         if number := _INTEGER_ID.fullmatch(text):
             return int(number[1])
         raise self._fault(line, f"its id {text!r} is text, and those before it are whole numbers")
@@ -195,6 +201,32 @@ class _Columns:
         roles += [f"ids from {self._names[self.id]}"] if self.id is not None else []
         roles += [f"metadata from {', '.join(self._names[place] for place in self.metadata)}"] if self.metadata else []
         logging.getLogger("cbindex").info("%s: taking %s", self._path, "; ".join(roles))
+
+
+def likely_vector(names: list[str], places: list[int], numeric: set[int]) -> list[int]:
+    """A series such as v0, v1, v2, in that order, if it is most of the numbers; else all numbers but a label."""
+    stems = {place: re.sub(r"\d+", "#", column_name(names[place])) for place in places}
+    numbers = [place for place in places if place in numeric and stems[place] not in _LABEL_NAMES]
+    counts = Counter(stems[place] for place in numbers)
+    series = {stem for stem, count in counts.items() if "#" in stem and count > 1}
+    if f"{SERIES}#" in counts:
+        series = {f"{SERIES}#"}
+    elif 2 * sum(counts[stem] for stem in series) <= len(numbers):
+        return numbers
+    members = [each for each in places if stems[each] in series and (each in numeric or stems[each] != "column#")]
+    return sorted(members, key=lambda place: (stems[place], list(map(int, re.findall(r"\d+", names[place])))))
+
+
+def cell_of(value: Any) -> str:
+    """A value as an export writes it: in JSON, but for text that no reader or spreadsheet could take for more."""
+    if isinstance(value, str) and _PLAIN_TEXT.fullmatch(value) and value.isprintable():
+        return json.dumps(value) if value.lower().rstrip(":") in _KEYWORDS else value
+    return json.dumps(value)
+
+
+def _is_integer_id(text: str) -> bool:
+    number = _INTEGER_ID.fullmatch(text)
+    return number is not None and -(2**63) <= int(number[1]) < 2**63
 
 
 def _filled_width(cells: list[str]) -> int:

@@ -1,0 +1,31 @@
+"""`cbindex export`."""
+
+import argparse
+import logging
+from pathlib import Path
+
+import cbindex
+from cbindex.cli.frame import Verbs
+from cbindex.cli.output import Output
+from cbindex.cli.vectors import add_collection_option
+from cbindex.errors import InputError
+
+
+def register(verbs: Verbs) -> None:
+    parser = verbs.add("export", _export, "write a collection's ids, vectors and metadata to a file")
+    parser.add_argument("store", type=Path, metavar="STORE", help="the store's folder")
+    parser.add_argument("file", type=Path, metavar="FILE", help="a name that ends in .npz, .csv or .parquet")
+    parser.add_argument("--force", action="store_true", help="replace FILE if it exists")
+    add_collection_option(parser)
+
+
+def _export(args: argparse.Namespace, out: Output) -> None:
+    from cbindex.evaluation.vector_export import export
+
+    if args.file.exists() and not args.force:
+        raise InputError(f"{args.file} exists: choose another name, or pass --force to replace it")
+    with cbindex.open(args.store, readonly=True, name=args.collection) as collection:
+        out.records([{"path": args.file, "rows": export(collection, args.file)}])
+        if args.file.suffix.lower() == ".csv" and (collection.metric, collection.dtype.name) != ("l2", "float32"):
+            note = "a CSV file keeps no settings: add it with --metric %s --dtype %s"
+            logging.getLogger("cbindex").info(note, collection.metric, collection.dtype)
