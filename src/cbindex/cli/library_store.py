@@ -4,8 +4,10 @@ import argparse
 import logging
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +31,7 @@ def add_options(verb: str, group: argparse._ArgumentGroup) -> None:
             metavar="NAME[:SETTING=VALUE,...]",
             help="keep this signature too; may be repeated",
         )
+        group.add_argument("--scheduler", metavar="ADDRESS", help="read the files on the workers of a dask cluster")
         group.add_argument("--deep", action="store_true", help="fuse DINOv2 into the default search")
     elif verb == "search":
         group.add_argument(
@@ -75,7 +78,11 @@ def add(args: argparse.Namespace, out: Output) -> None:
         registry.recipe(name, settings)
     if not args.store.exists() and (absent := [path for path in args.inputs if not os.path.lexists(path)]):
         raise InputError(f"there is no file or folder {absent[0]}")
-    with Library(args.store, signatures=signatures) as library, progress_bar(args, "files") as bar:
+    with (
+        _adder(args.scheduler) as add_to,
+        Library(args.store, signatures=signatures) as library,
+        progress_bar(args, "files") as bar,
+    ):
 
         def show(outcomes: Sequence["Outcome"], total: int) -> None:
             bar.clear()
@@ -86,7 +93,8 @@ def add(args: argparse.Namespace, out: Output) -> None:
             bar.total = total
             bar.update(len(outcomes))
 
-        counts = Counter(outcome.status for outcome in library.add(args.inputs, threads=args.threads, progress=show))
+        outcomes = add_to(library, args.inputs, threads=args.threads, progress=show)
+        counts = Counter(outcome.status for outcome in outcomes)
         bar.close()
         summary = ", ".join(f"{count:,} {status}" for status, count in counts.items()) or "no files found"
         out.line(f"{summary}; the library holds {len(library):,}")
@@ -138,6 +146,20 @@ def weights(text: str) -> dict[str, float]:
     """The argument type of NAME[=WEIGHT],..."""
     parts = [part.strip().lower().partition("=") for part in text.split(",")]
     return {name: float(weight) if equals else 1.0 for name, equals, weight in parts}
+
+
+@contextmanager
+def _adder(scheduler: str | None) -> Iterator[Callable[..., list["Outcome"]]]:
+    """`Library.add`, on this machine or on a cluster."""
+    if scheduler is None:
+        from cbindex.library import Library
+
+        yield Library.add
+    else:
+        from cbindex import distributed
+
+        with distributed.connect(scheduler) as client:
+            yield partial(distributed.add_files, client)
 
 
 def _described(library: "Library", name: str) -> dict[str, Any]:

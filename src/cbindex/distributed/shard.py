@@ -1,0 +1,56 @@
+"""What a worker does with its shard, an ordinary store."""
+
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from cbindex.arrays import Array
+from cbindex.collection.ids import LARGEST, as_ids
+from cbindex.collection.store import DEFAULT_NAME, Store
+from cbindex.errors import InputError
+
+_NEXT_ID = "next id"  # a blob of shard 0
+THREADS: ContextVar[int] = ContextVar("threads")  # of the worker
+
+
+def call(method: str, arguments: tuple[Any, ...], store: Store) -> Any:
+    return getattr(store[DEFAULT_NAME], method)(*arguments)
+
+
+def query(method: str, queries: Any, reach: float, options: dict[str, Any], store: Store) -> Any:
+    """`search` or `range`, by default on as many threads as the worker was started with."""
+    threads = THREADS.get() if options.get("threads") is None else options["threads"]
+    return getattr(store[DEFAULT_NAME], method)(queries, reach, **options | {"threads": threads})
+
+
+def check_ids(example: Array, fresh: Array, store: Store) -> int:
+    """Refuse ids of another kind than its own, and `fresh` ones that it has. Returns the least number it never used."""
+    with store[DEFAULT_NAME]._reading() as view:
+        as_ids(example, view.manifest.text_ids)
+        if taken := view.locate(fresh, strict=False)[1]:
+            raise InputError(f"the id {fresh[taken[0][2]].tolist()[0]!r} exists; use upsert to replace it")
+        return view.manifest.next_id
+
+
+def reserve_ids(least: int, count: int, store: Store) -> Array:
+    """Numbers that no other client gets."""
+    with store.transaction():
+        first = max(least, int(store.blobs.get(_NEXT_ID, b"0")))
+        if first + count > LARGEST:
+            raise InputError("pass ids=: no greater integer is left to number the rows with")
+        store.blobs[_NEXT_ID] = str(first + count).encode()
+    return first + np.arange(count)
+
+
+def ensure_index(structure: str, name: str, parameters: dict[str, Any], store: Store) -> None:
+    """Passes over the same index, as left by a call that failed on another shard."""
+    held = store[DEFAULT_NAME].indexes.get(name)
+    if not (held and held.structure == structure and parameters.items() <= held.parameters.items()):
+        store[DEFAULT_NAME].create_index(structure, name=name, **parameters)
+
+
+def drop_index(name: str, store: Store) -> bool:
+    if held := name in store[DEFAULT_NAME].indexes:
+        store[DEFAULT_NAME].drop_index(name)
+    return held

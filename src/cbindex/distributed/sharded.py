@@ -1,0 +1,223 @@
+"""A collection whose rows are placed by id on the shards of a cluster."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import fields
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import xxhash
+from scipy import sparse
+
+from cbindex.arrays import Array
+from cbindex.collection.collection import Index, Where, _is_one
+from cbindex.collection.hits import Hits
+from cbindex.collection.ids import as_ids, refuse_repeats
+from cbindex.collection.metadata import columns_of, records_of
+from cbindex.collection.schema import Schema, whole_number
+from cbindex.collection.store import PathLike, _design
+from cbindex.distributed import shard
+from cbindex.distributed.cluster import Cluster, Work
+from cbindex.errors import CbindexError, InputError, StoreError
+from cbindex.kernels.sparse import starts_of
+from cbindex.metrics.metric import Metric
+
+_MOST_SHARDS = 4096
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 / φ: its multiples spread any regular run of ids evenly
+
+
+class PartialWriteError(StoreError):
+    """A write failed on the `shards` with these numbers, and is done on the others.
+
+    `upsert` with the same rows and these `ids`, or the same `delete`, completes it and may be repeated.
+    """
+
+    shards: list[int]
+    ids: Array
+
+
+class ShardedCollection:
+    """Has the methods of `Collection`. A write is atomic on each shard, but not across them.
+
+    Get one from `create` or `open`.
+    """
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        (facts,) = cluster.ask({0: _call("info")})
+        self._schema = Schema(**{field.name: facts[field.name] for field in fields(Schema)})
+        self.dim, self.metric, self.sparse = self._schema.dim, self._schema.metric, self._schema.sparse
+        self.dtype = np.dtype(self._schema.dtype)
+
+    def add(self, vectors: Any, ids: Any = None, metadata: Any = None) -> Array:
+        """Bad input, or an id that exists, is refused before any shard is written to."""
+        return self._put("add", vectors, ids, metadata)
+
+    def upsert(self, vectors: Any, ids: Any, metadata: Any = None) -> Array:
+        return self._put("upsert", vectors, ids, metadata)
+
+    def _put(self, method: str, vectors: Any, given: Any, metadata: Any) -> Array:
+        schema = self._schema
+        rows = schema.converted(schema.shaped(vectors, "row")[0], schema.dtype, Metric(schema.metric), "row")
+        columns = columns_of(metadata, len(rows))
+        ids = self._numbered(len(rows)) if given is None else self._checked(given, len(rows), method == "add")
+        work = {
+            number: _call(method, rows[places], ids[places], records_of(columns, places) if columns else None)
+            for number, places in self._dealt(ids).items()
+        }
+        self._write(work, ids, "upsert the same rows under this error's ids")
+        return ids
+
+    def _numbered(self, count: int) -> Array:
+        least = max(self._cluster.ask(partial(shard.check_ids, np.zeros(1, np.int64), np.empty(0, np.int64))))
+        return np.asarray(self._cluster.ask({0: partial(shard.reserve_ids, least, count)})[0])
+
+    def _checked(self, given: Any, count: int, fresh: bool) -> Array:
+        ids = as_ids(given, None)
+        if len(ids) != count:
+            raise InputError(f"there are {count} rows but {len(ids)} ids")
+        refuse_repeats(ids)
+        dealt = self._dealt(ids if fresh else ids[:0])
+        parts = (ids[dealt.get(number, slice(0))] for number in range(len(self._cluster)))
+        self._cluster.ask({number: partial(shard.check_ids, ids[:1], part) for number, part in enumerate(parts)})
+        return ids
+
+    def delete(self, ids: Any) -> int:
+        ids = as_ids(ids, None)
+        self._cluster.ask(partial(shard.check_ids, ids[:1], ids[:0]))
+        work = {number: _call("delete", ids[places]) for number, places in self._dealt(ids).items()}
+        return sum(self._write(work, ids, "delete the same ids again"))
+
+    def _write(self, work: Mapping[int, Work], ids: Array, remedy: str) -> list[Any]:
+        results = self._cluster.attempt(work)
+        if failed := {number: each for number, each in results.items() if isinstance(each, CbindexError)}:
+            causes = "; ".join(f"shard {number}: {cause}" for number, cause in failed.items())
+            error = PartialWriteError(f"the write may be incomplete ({causes}). To complete it, {remedy}")
+            error.shards, error.ids = list(failed), ids
+            raise error from next(iter(failed.values()))
+        return list(results.values())
+
+    def _dealt(self, ids: Array) -> dict[int, Array]:
+        """For each shard that gets any of the ids, their places."""
+        homes = shard_of(ids, len(self._cluster))
+        order, counts = np.argsort(homes, kind="stable"), np.bincount(homes)
+        return {number: places for number, places in enumerate(np.split(order, np.cumsum(counts))) if len(places)}
+
+    def search(self, queries: Any, k: int = 10, **options: Any) -> Hits:
+        """The options are those of `Collection.search`, and apply on each shard. Ties come in the order of shards."""
+        parts = self._cluster.ask(partial(shard.query, "search", queries, k, options))
+        distances = np.concatenate([part.distances for part in parts], axis=-1)
+        order = np.argsort(distances, axis=-1, kind="stable")[..., :k]
+        ids = np.take_along_axis(np.concatenate([part.ids for part in parts], axis=-1), order, -1)
+        return _merged(parts, ids, np.take_along_axis(distances, order, -1))
+
+    def range(self, queries: Any, radius: float, **options: Any) -> Hits:
+        parts = self._cluster.ask(partial(shard.query, "range", queries, radius, options))
+        counts = np.array([[len(part)] if part.offsets is None else np.diff(part.offsets) for part in parts])
+        owners = np.repeat(np.tile(np.arange(counts.shape[1]), len(parts)), counts.ravel())
+        distances = np.concatenate([part.distances for part in parts])
+        order = np.lexsort((distances, owners))
+        offsets = starts_of(counts.sum(axis=0)) if parts[0].is_batch else None
+        return _merged(parts, np.concatenate([part.ids for part in parts])[order], distances[order], offsets)
+
+    def get(self, ids: Any) -> Any:
+        parts, order = self._fetched("get", ids)
+        if self.sparse:
+            return (type(parts[0]).concatenate(parts) if self._schema.payload else sparse.vstack(parts))[order]
+        return np.concatenate(parts)[order[0] if _is_one(ids) else order]
+
+    def metadata(self, ids: Any) -> Any:
+        parts, order = self._fetched("metadata", ids)
+        records = np.array([record for part in parts for record in part], object)
+        return records[order[0]] if _is_one(ids) else records[order].tolist()
+
+    def _fetched(self, method: str, given: Any) -> tuple[list[Any], Array]:
+        """Each shard's part, and the order that puts their concatenation as it was asked for."""
+        ids = as_ids(given, None)
+        dealt = self._dealt(ids) or {0: np.arange(0)}
+        parts = self._cluster.ask({number: _call(method, ids[places]) for number, places in dealt.items()})
+        return parts, np.argsort(np.concatenate(list(dealt.values())))
+
+    def ids(self, where: Where = None) -> Array:
+        """Shard by shard."""
+        return np.concatenate(self._cluster.ask(_call("ids", where)))
+
+    def __len__(self) -> int:
+        return sum(self._cluster.ask(_call("__len__")))
+
+    def __contains__(self, id: Any) -> bool:
+        return any(self._cluster.ask(dict.fromkeys(self._dealt(as_ids([id], None)), _call("__contains__", id))))
+
+    def optimize(self) -> None:
+        self._cluster.ask(_call("optimize"))
+
+    def calibrate(self, queries: Any) -> None:
+        self._cluster.ask(_call("calibrate", queries))
+
+    def create_index(self, structure: str, *, name: str | None = None, **parameters: Any) -> None:
+        """Shards that have this very index are passed over, so a failed call can be repeated."""
+        self._cluster.ask(partial(shard.ensure_index, structure, structure if name is None else name, parameters))
+
+    def drop_index(self, name: str) -> None:
+        if not any(self._cluster.ask(partial(shard.drop_index, name))):
+            raise InputError(f"there is no index {name!r} to drop")
+
+    @property
+    def indexes(self) -> dict[str, Index]:
+        """Those that every shard has."""
+        held = [facts["indexes"] for facts in self.info()["shards"]]
+        return {name: Index(**index) for name, index in held[0].items() if all(name in each for each in held)}
+
+    def info(self) -> dict[str, Any]:
+        """The schema, the number of rows, and each shard's own `info()`."""
+        shards = self._cluster.ask(_call("info"))
+        return {"rows": sum(facts["rows"] for facts in shards), **vars(self._schema), "shards": shards}
+
+    def close(self) -> None:
+        """Let the workers release their shards. The client stays open."""
+        self._cluster.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def create(
+    client: Any, path: PathLike, dim: int, metric: str = "l2", *, shards: int | None = None, **options: Any
+) -> ShardedCollection:
+    """Make a collection on the workers of a dask `Client`, with the options of `cbindex.create`.
+
+    `path` is a folder on each worker's own disk, in which "{worker}" stands for the worker's name. The number of
+    `shards`, by default that of the workers, cannot be changed later.
+    """
+    if _design(dim, metric, **options)[0].idf:
+        raise InputError("idf=True would weigh each shard by its own rows; scale the columns yourself, for all shards")
+    cluster = Cluster(client, os.fspath(path))
+    count = None if shards is None else whole_number("shards", shards, 1, _MOST_SHARDS)
+    cluster.create(count, {"dim": dim, "metric": metric, **options})
+    return ShardedCollection(cluster)
+
+
+def open(client: Any, path: PathLike) -> ShardedCollection:
+    """Open the collection whose shards the workers have under `path`."""
+    return ShardedCollection(Cluster(client, os.fspath(path)))
+
+
+def shard_of(ids: Array, count: int) -> Array:
+    """Each id's shard. Stored collections depend on this never changing."""
+    if ids.dtype == object:
+        hashes = (xxhash.xxh64_intdigest(id.encode(errors="surrogatepass")) for id in ids)
+        ids = np.fromiter(hashes, np.uint64, len(ids))
+    return np.asarray((ids.view(np.uint64) * _GOLDEN >> 32) * count >> 32, np.int64)
+
+
+def _call(method: str, *arguments: Any) -> Work:
+    return partial(shard.call, method, arguments)
+
+
+def _merged(parts: list[Hits], ids: Array, distances: Array, offsets: Array | None = None) -> Hits:
+    stats = np.sum([part.stats for part in parts], axis=0).tolist()
+    return Hits(ids, distances, all(part.exact for part in parts), stats, offsets)

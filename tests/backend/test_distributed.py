@@ -1,0 +1,141 @@
+import json
+import os
+import time
+
+import numpy as np
+import pytest
+from distributed import LocalCluster
+from PIL import Image
+from scipy import sparse
+from skimage import data
+
+import cbindex
+from cbindex import cli, distributed
+from cbindex.distributed.sharded import shard_of
+
+RANDOM = np.random.default_rng(0)
+ROWS, QUERIES = RANDOM.normal(size=(700, 12)).astype(np.float32), RANDOM.normal(size=(9, 12))
+METADATA = [{"group": row % 7} for row in range(len(ROWS))]
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    options = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0", "dashboard": False}}
+    options |= {"local_directory": str(tmp_path_factory.mktemp("dask")), "memory_limit": 0, "silence_logs": 50}
+    cluster = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", **options)
+    with cluster, cluster.get_client() as client:
+        yield client
+
+
+def arm(client, owner, method):
+    """Make worker 1 die when it next calls a method. Its nanny then starts it again."""
+
+    def arm_there(dask_worker):
+        if dask_worker.name == 1:
+            setattr(owner, method, lambda *_, **__: os._exit(1))
+
+    client.wait_for_workers(2)
+    client.run(arm_there)
+
+
+def once_restarted(action):
+    for _ in range(1200):
+        try:
+            return action()
+        except distributed.MissingShardError:
+            time.sleep(0.1)
+    return action()
+
+
+def assert_same_hits(sharded, single, **options):
+    for queries in QUERIES, QUERIES[0]:
+        for method, reach in ("search", 150), ("range", 4):
+            found, expected = (getattr(each, method)(queries, reach, **options) for each in (sharded, single))
+            assert found.exact
+            for part in "ids", "distances", "offsets":
+                np.testing.assert_array_equal(getattr(found, part), getattr(expected, part))
+
+
+def test_a_sharded_collection_answers_as_a_single_one(client, tmp_path):
+    sharded, single = distributed.create(client, tmp_path / "{worker}", 12, shards=3), cbindex.create(dim=12)
+    assert_same_hits(sharded, single)
+    for each in sharded, single:
+        assert each.add(ROWS, metadata=METADATA).tolist() == list(range(700))
+        each.upsert(-ROWS[:3], [5, 6, 900], [{"group": 1}, None, {}])
+        assert each.delete([1, 2, 3, 800]) == 3
+        assert each.add(2 * ROWS[0]).tolist() == [901]
+        each.create_index("flat")
+    assert_same_hits(sharded, single)
+    assert_same_hits(sharded, single, where={"group": 1}, index="flat")
+    with distributed.open(client, tmp_path / "{worker}") as again:
+        assert (len(again), 900 in again, 1 in again, list(again.indexes)) == (699, True, False, ["flat"])
+        assert sorted(again.ids({"group": 1})) == sorted(single.ids({"group": 1}))
+        for ids in [900, 7, 5, 0, 6], 5, []:
+            np.testing.assert_array_equal(again.get(ids), single.get(ids))
+            assert again.metadata(ids) == single.metadata(ids)
+    with pytest.raises(cbindex.StoreError, match="already"):
+        distributed.create(client, tmp_path / "{worker}", 12)
+
+
+def test_bad_input_reaches_no_shard(client, tmp_path):
+    sharded = distributed.create(client, tmp_path, 12, sparse=True)
+    sharded.add(sparse.csr_array(ROWS[:1]), ["a"])
+    names, spoilt = list("bcdefghi"), np.vstack([ROWS[:7], np.full(12, np.nan)])
+    for rows, ids, complaint in (
+        (spoilt, names, "row 7 holds NaN"),
+        (ROWS[:9], [*names, "a"], "'a' exists"),
+        (ROWS[:8], range(8), "ids are strings"),
+        (ROWS[:8], None, "ids are strings"),
+    ):
+        with pytest.raises(cbindex.InputError, match=complaint):
+            sharded.add(rows, ids)
+    assert sharded.ids().tolist() == ["a"]
+    sharded.add(ROWS[1:9], names)
+    np.testing.assert_array_equal(sharded.get(["a", *names]).toarray(), ROWS[:9])
+
+
+@pytest.mark.parametrize("step", [1, 2, 1000, 2**32])
+def test_regular_ids_are_spread_evenly(step):
+    assert np.ptp(np.bincount(shard_of(step * np.arange(8000), 4))) < 200
+
+
+def test_a_worker_that_dies_in_an_add_and_in_a_query(client, tmp_path):
+    sharded, single = distributed.create(client, tmp_path / "{worker}", 12), cbindex.create(dim=12)
+    (lost,) = (int(folder.stem[-1]) for folder in (tmp_path / "1").iterdir())
+    arm(client, cbindex.Collection, "add")
+    with pytest.raises(distributed.PartialWriteError, match=f"shard {lost}") as failure:
+        sharded.add(ROWS)
+    assert 0 < once_restarted(sharded.__len__) < len(ROWS)
+    single.add(ROWS, sharded.upsert(ROWS, failure.value.ids))
+
+    arm(client, cbindex.Collection, "search")
+    with pytest.raises(distributed.MissingShardError, match=f"shard {lost}"):
+        sharded.search(QUERIES)
+    assert once_restarted(sharded.__len__) == len(ROWS)
+    assert_same_hits(sharded, single)
+
+    sharded.close()
+    (tmp_path / "1").rename(tmp_path / "unplugged")
+    with pytest.raises(distributed.MissingShardError, match=f"no running worker has shard {lost}"):
+        distributed.open(client, tmp_path / "{worker}")
+
+
+def test_files_are_read_on_the_workers_though_one_dies(client, tmp_path, capsys, monkeypatch):
+    from cbindex.library.frames import Decoded
+
+    (photos := tmp_path / "photos").mkdir()
+    for name in "camera", "coins", "text", "page":
+        Image.fromarray(getattr(data, name)()[:200, :200]).save(photos / f"{name}.png")
+    (photos / "torn.png").write_bytes((photos / "text.png").read_bytes()[:60])
+    with cbindex.Library() as local:
+        outcomes = [(str(each.path), each.status) for each in local.add(photos)]
+        expected = [local.frame(file.keyframes[0]).features.to_bytes() for file in local.files()]
+
+    arm(client, Decoded, "packed")
+    monkeypatch.setattr(Decoded, "packed", None)  # so nothing can be described here
+    command = ["add", str(tmp_path / "a.cbi"), str(photos), "--scheduler", client.scheduler.address, "--json"]
+    assert cli.main(command) == 0
+    lines = map(json.loads, capsys.readouterr().out.splitlines())
+    assert [(line["path"], line["status"]) for line in lines] == outcomes
+    with cbindex.Library(tmp_path / "a.cbi") as spread:
+        assert [spread.frame(file.keyframes[0]).features.to_bytes() for file in spread.files()] == expected
