@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -q -n auto --dist loadfile
 
-.PHONY: demo test test-all lint
+.PHONY: demo test test-all stress lint
 
 demo: $(VENV)/demo.installed
 	$(BIN)/python examples/demo.py $(if $(PHOTOS),"$(PHOTOS)")
@@ -13,6 +13,11 @@ test: $(VENV)/dev.installed
 
 test-all: $(VENV)/dev.installed
 	$(PYTEST) -m "exhaustive or not exhaustive"
+
+# Fifty times the random histories and killed writers, then the contract with numba's bounds checks on.
+stress: $(VENV)/dev.installed
+	CBINDEX_STRESS=50 $(PYTEST) -m "exhaustive or not exhaustive" tests/storage/test_histories.py
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) tests/indexes/test_contract.py
 
 lint: $(VENV)/dev.installed
 	$(BIN)/ruff check .

@@ -10,7 +10,16 @@ SPARSE = [name for name in METRICS if name not in ("hamming", "mahalanobis")]
 
 @pytest.mark.parametrize(
     ("metric", "expected"),
-    {"l1": 0.8, "l2": 0.5099, "linf": 0.4, "cosine": 1 - 0.6848, "intersection": 0.4, "chi2": 0.1743, "hellinger": 0.3040, "kl": 0.3601}.items(),
+    {
+        "l1": 0.8,
+        "l2": 0.5099,
+        "linf": 0.4,
+        "cosine": 1 - 0.6848,
+        "intersection": 0.4,
+        "chi2": 0.1743,
+        "hellinger": 0.3040,
+        "kl": 0.3601,
+    }.items(),
 )
 def test_worked_example(metric, expected):
     with cbindex.create(None, 3, metric) as collection:

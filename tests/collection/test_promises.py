@@ -198,7 +198,16 @@ def layouts(rows):
     frozen = rows.copy()
     frozen.flags.writeable = False
     wide = np.hstack([rows, rows])
-    return [wide[:, :DIM], np.asfortranarray(rows), rows.astype(">f8"), frozen, rows.tolist(), pd.DataFrame(rows), rows.astype(np.float16), rows.astype(np.int16)]
+    return [
+        wide[:, :DIM],
+        np.asfortranarray(rows),
+        rows.astype(">f8"),
+        frozen,
+        rows.tolist(),
+        pd.DataFrame(rows),
+        rows.astype(np.float16),
+        rows.astype(np.int16),
+    ]
 
 
 def test_any_layout_gives_the_same_result_and_is_left_alone():
@@ -259,5 +268,12 @@ def test_a_search_never_writes(tmp_path):
 def test_hits_as_a_frame(collection):
     collection.add(np.eye(DIM)[:3])
     frame = collection.range(np.eye(DIM)[[2, 5, 0]] * [[1], [9], [1]], 1.5).to_frame()
-    assert frame[["query", "rank", "id"]].to_numpy().tolist() == [[0, 0, 2], [0, 1, 0], [0, 2, 1], [2, 0, 0], [2, 1, 1], [2, 2, 2]]
+    assert frame[["query", "rank", "id"]].to_numpy().tolist() == [
+        [0, 0, 2],
+        [0, 1, 0],
+        [0, 2, 1],
+        [2, 0, 0],
+        [2, 1, 1],
+        [2, 2, 2],
+    ]
     close(frame["distance"][:2], [0, 2**0.5])

@@ -6,12 +6,16 @@ from pathlib import Path
 import cbindex
 
 CALLEE = "from cbindex.kernels.jit import inline\n@inline\ndef answer():\n    return {}\n"
-CALLER = "from cbindex.kernels.jit import kernel\nfrom demo.callee import answer\n@kernel\ndef ask():\n    return answer()\n"
+CALLER = (
+    "from cbindex.kernels.jit import kernel\nfrom demo.callee import answer\n@kernel\ndef ask():\n    return answer()\n"
+)
 
 
 def python(code, folder):
     environment = os.environ | {"PYTHONPATH": str(Path(cbindex.__file__).parents[1]), "PYTHONDONTWRITEBYTECODE": "1"}
-    finished = subprocess.run([sys.executable, "-c", code], cwd=folder, env=environment, capture_output=True, text=True, check=True)
+    finished = subprocess.run(
+        [sys.executable, "-c", code], cwd=folder, env=environment, capture_output=True, text=True, check=True
+    )
     return finished.stdout.strip(), "compiling" in finished.stderr
 
 

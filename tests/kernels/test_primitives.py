@@ -65,7 +65,9 @@ def test_record_scores_are_products_with_decoded_rows(lines):
     for query in (np.full(len(used), 64), np.random.default_rng(0).integers(-64, 65, len(used))):
         query, scores = (query * used).astype(np.int8), np.zeros(20)
         score_records(records, query, MIDDLE * query.sum(dtype=float), scores)
-        np.testing.assert_allclose(scores, (rows**2).sum(axis=1) + np.arange(20) - 2 * rows @ query, rtol=1e-5, atol=1e-2)
+        np.testing.assert_allclose(
+            scores, (rows**2).sum(axis=1) + np.arange(20) - 2 * rows @ query, rtol=1e-5, atol=1e-2
+        )
 
 
 @kernel
@@ -92,7 +94,14 @@ def keep_least(shortlist, scores):
 def test_a_shortlist_keeps_the_least(keep):
     random, shortlist = np.random.default_rng(0), Shortlist.empty(1, keep)
     spread = random.normal(size=3000)
-    for scores in (spread, np.sort(spread)[::-1], np.round(spread), np.zeros(3000), spread * 10.0 ** random.integers(-30, 30, 3000), spread[:5]):
+    for scores in (
+        spread,
+        np.sort(spread)[::-1],
+        np.round(spread),
+        np.zeros(3000),
+        spread * 10.0 ** random.integers(-30, 30, 3000),
+        spread[:5],
+    ):
         scores = scores.astype(np.float32)
         keep_least(shortlist, scores)
         kept = shortlist.items[0, : shortlist.counts[0]]
@@ -104,5 +113,7 @@ def test_a_shortlist_keeps_the_least(keep):
 def test_the_other_instruction_sets(path):
     """Runs all the kernel tests again."""
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", Path(__file__).parent, "-k", "not jit"]
-    finished = subprocess.run(command, env=os.environ | {"CBINDEX_SIMD": path}, capture_output=True, text=True, check=False)
+    finished = subprocess.run(
+        command, env=os.environ | {"CBINDEX_SIMD": path}, capture_output=True, text=True, check=False
+    )
     assert finished.returncode == 0, finished.stdout

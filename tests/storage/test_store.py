@@ -52,7 +52,11 @@ def test_collections_and_blobs_change_together(path):
             other.start()
             other.join()
         assert seen == [["vectors"], 600]
-        assert (reader.names, len(reader["vectors"]), dict(reader.blobs)) == (["colour", "vectors"], 599, {"notes/1": b"hello"})
+        assert (reader.names, len(reader["vectors"]), dict(reader.blobs)) == (
+            ["colour", "vectors"],
+            599,
+            {"notes/1": b"hello"},
+        )
 
 
 def test_an_error_undoes_the_whole_transaction_and_what_it_staged(path, monkeypatch):

@@ -22,6 +22,7 @@ _GROUPS = [
     "indexes",
     "export",
     "compare",
+    "upkeep",
 ]
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
 

@@ -79,6 +79,11 @@ class Collection:
         with self._writing() as writer:
             writer.create_index(structure, structure if name is None else name, parameters)
 
+    def rebuild_indexes(self) -> None:
+        """Build all indexes anew from the rows: the repair for one that `Store.check` finds damaged."""
+        with self._writing() as writer:
+            writer.rebuild_indexes()
+
     def drop_index(self, name: str) -> None:
         with self._writing() as writer:
             writer.drop_index(name)
@@ -181,7 +186,11 @@ class Collection:
     def info(self) -> dict[str, Any]:
         """A description that JSON can hold. `bytes` counts the rows, and each index, the engine's own included."""
         with self._reading() as view:
-            manifest, size = view.manifest, self._environment.bundle_size
+            manifest = view.manifest
+
+            def size(bundle: str) -> int:
+                return sum(self._environment.bundle_sizes(bundle).values())
+
             sizes = {"rows": sum(size(entry.bundle) for entry in manifest.segments)}
             for name, index in manifest.indexes.items():
                 parts = [entry.built[name] for entry in manifest.segments if name in entry.built]

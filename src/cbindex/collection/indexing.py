@@ -1,22 +1,20 @@
 """Building and calibrating the indexes of one segment."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.collection.batch import Batch
-from cbindex.collection.calibration import MOST_QUERIES, Exam
+from cbindex.collection.exam import MOST_QUERIES, Candidate, Exam
 from cbindex.collection.manifest import AUTOMATIC, Built, IndexEntry, Manifest
 from cbindex.collection.schema import Rows
 from cbindex.collection.segment import Segment, Shelf
 from cbindex.collection.view import with_idf
 from cbindex.indexes.registry import structure_named
 from cbindex.indexes.scan import scan
-from cbindex.indexes.structure import Points, Request, Structure, Walk
+from cbindex.indexes.structure import Points
 from cbindex.kernels.sparse import SparseRows
 from cbindex.metrics.metric import Metric
 from cbindex.storage.transaction import Transaction
@@ -44,7 +42,7 @@ class Indexer:
         if manifest.schema.idf and isinstance(rows, SparseRows):
             metric = with_idf(metric, np.bincount(rows.columns, minlength=rows.dim), len(rows))
         self._points = Points(rows, metric)
-        self._exact: Callable[[Request], Walk] | None = None
+        self._exact: Candidate | None = None  # one that can answer exactly, for the exam
 
     def _random(self) -> np.random.Generator:
         return np.random.default_rng([self._manifest.schema.seed, len(self._points)])
@@ -63,7 +61,7 @@ class Indexer:
             self.indexes[name] = entry
         arrays = recipe.build(points, model, self._random())
         bundle = self._transaction.write_bundle(arrays.flatten())
-        return Built(bundle, entry.model, self._calibrate(name, recipe, arrays, model))
+        return Built(bundle, entry.model, self._calibrate(name, Candidate(recipe, arrays, model)))
 
     def recalibrate(self, name: str, built: Built) -> Built:
         recipe = self.indexes[name].recipe()
@@ -71,14 +69,14 @@ class Indexer:
             return built
         arrays = recipe.Arrays.assemble(partial(self._shelf.source, built.arrays))
         model = self._shelf.struct(recipe.Model, built.model) if recipe.Model and built.model else None
-        return replace(built, calibration=self._calibrate(name, recipe, arrays, model))
+        return replace(built, calibration=self._calibrate(name, Candidate(recipe, arrays, model)))
 
-    def _calibrate(self, name: str, recipe: Structure, arrays: Any, model: Any) -> str | None:
-        if name.startswith(AUTOMATIC) and (search := recipe.exact_search()) is not None:
-            self._exact = partial(recipe.walk, arrays, model, search)
-        if recipe.effort is None or (name.startswith(AUTOMATIC) and len(self._points) < _CALIBRATED_ROWS):
+    def _calibrate(self, name: str, candidate: Candidate) -> str | None:
+        if name.startswith(AUTOMATIC) and candidate.recipe.exact_search() is not None:
+            self._exact = candidate
+        if candidate.recipe.effort is None or (name.startswith(AUTOMATIC) and len(self._points) < _CALIBRATED_ROWS):
             return None
-        return self._transaction.write_bundle(self._exam.calibrate(recipe, arrays, model).flatten())
+        return self._transaction.write_bundle(self._exam.calibrate(candidate).flatten())
 
     @cached_property
     def _exam(self) -> Exam:
@@ -94,15 +92,19 @@ class Indexer:
         else:
             read = partial(self._shelf.source, given)
             queries = SparseRows.assemble(read) if schema.sparse else read("rows")
-        return Exam(schema, points.metric, segment, self._exact or self._exact_walk(), queries, own=given is None)
+        exact = self._exact or self._passing_exact()
+        prepare = exact.prepared(exact.recipe.exact_search()) if exact else lambda _: scan(None)
+        gauge = exact if exact and exact.recipe.effort else None
+        return Exam(schema, points.metric, segment, queries, given is None, prepare, gauge)
 
-    def _exact_walk(self) -> Callable[[Request], Walk]:
-        points, sparse = self._points, self._manifest.schema.sparse
-        recipe = structure_named("inverted" if sparse else "flat")()
-        if not recipe.serves(points.metric) or recipe.scans(points.metric, sparse):
-            return lambda _: scan(None)
-        model = recipe.fit(points, self._random())
-        return partial(recipe.walk, recipe.build(points, model, self._random()), model, recipe.Search())
+    def _passing_exact(self) -> Candidate | None:
+        """What the engine would keep for exact search, built for the exam alone."""
+        points = self._points
+        for entry in automatic_indexes(points.metric, self._manifest.schema.sparse).values():
+            if not entry.lazy:
+                model = (recipe := entry.recipe()).fit(points, self._random())
+                return Candidate(recipe, recipe.build(points, model, self._random()), model)
+        return None
 
 
 def query_arrays(queries: Rows) -> list[tuple[str, Array]]:

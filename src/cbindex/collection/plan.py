@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from cbindex.kernels.sparse import SparseRows
 from cbindex.metrics.measures import DenseMeasure, Measure, SelectiveMeasure, UnionMeasure, measure_rows
 from cbindex.metrics.metric import Metric, agreement_table
 
+Prepare: TypeAlias = Callable[[Request], Walk]
+
 
 @dataclass(frozen=True)
 class Stage:
@@ -27,7 +29,7 @@ class Stage:
 
     segment: Segment
     allowed: Array | None  # a bool per row; None for all
-    prepare: Callable[[Request], Walk]
+    prepare: Prepare
     exact: bool
     calibrated: bool = False  # its effort was chosen for a recall
     shared: dict[str, Any] = field(default_factory=dict)

@@ -9,13 +9,14 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from cbindex import limits
+from cbindex.collection.checking import Damage, damage_in, damaged_blobs
 from cbindex.collection.collection import Collection
 from cbindex.collection.indexing import automatic_indexes
 from cbindex.collection.manifest import IndexEntry, Manifest
 from cbindex.collection.schema import Schema, whole_number
 from cbindex.errors import InputError, StoreError
 from cbindex.metrics.metric import Metric
-from cbindex.storage import values
+from cbindex.storage import copying, values
 from cbindex.storage.folder import Folder
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -75,9 +76,9 @@ class Store:
 
     @property
     def version(self) -> int:
-        """Changes with every commit: if it is the same after several reads, they all saw one state."""
+        """Changes with every commit: if it is the same after several reads in this process, they all saw one state."""
         with self._folder.environment.pinned() as snapshot:
-            return int(snapshot.commit)
+            return int(snapshot.mapping << 40 | snapshot.commit)  # compaction numbers commits anew
 
     def create(self, name: str, dim: int, metric: str = "l2", **options: Any) -> Collection:
         """Make a collection, with the options of `cbindex.create`."""
@@ -102,6 +103,24 @@ class Store:
         """Make all of this thread's writes in the block, or none. It sees them at once; others, after the block."""
         with self._folder.writing():
             yield
+
+    def check(self) -> list[Damage]:
+        """Verify every checksum, and that each index still leads to its rows. An empty list means all is well."""
+        damage = list(damaged_blobs(self._folder))
+        for name in self.names:
+            damage += damage_in(name, Collection(self._folder, name)._reading, self._folder.environment)
+        return damage
+
+    def compact(self) -> None:
+        """Drop dead rows and give free space back to the disk. No other process may have the store open."""
+        for name in self.names:
+            with self[name]._writing() as writer:
+                writer.purge()
+        copying.compact(self._folder)
+
+    def backup(self, path: PathLike) -> None:
+        """Copy one commit to a new store at `path`. Writers may go on meanwhile."""
+        copying.backup(self._folder, Path(path))
 
     def __contains__(self, name: str) -> bool:
         return self._folder.read(values.named_key(values.MANIFESTS, name)) is not None

@@ -8,7 +8,7 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.collection.batch import Batch, narrowed
-from cbindex.collection.calibration import MOST_QUERIES
+from cbindex.collection.exam import MOST_QUERIES
 from cbindex.collection.ids import LARGEST, as_ids, refuse_repeats
 from cbindex.collection.indexing import Indexer, query_arrays
 from cbindex.collection.manifest import AUTOMATIC, IndexEntry, Manifest, SegmentEntry
@@ -161,6 +161,21 @@ class Writer:
             least = {name: _LAZY_ROWS if index.lazy else SEALED * name.startswith(AUTOMATIC) for name, index in indexes}
             segments.append(self._indexed(entry, [name for name in least if entry.rows >= least[name]], refit=True))
         self._change(segments=segments)
+
+    def purge(self) -> None:
+        """Rewrite the segments that hold dead rows."""
+        self._change(
+            segments=[self._write_segment([entry], False) if entry.dead else entry for entry in self.manifest.segments]
+        )
+
+    def rebuild_indexes(self) -> None:
+        """Build every index anew from the rows, reading nothing of the old ones."""
+        self._change(
+            indexes={name: replace(index, model=None, fitted_rows=0) for name, index in self.manifest.indexes.items()}
+        )
+        self._change(
+            segments=[self._indexed(replace(entry, built={}), entry.built) for entry in self.manifest.segments]
+        )
 
     def create_index(self, structure: str, name: Any, options: dict[str, Any]) -> None:
         recipe, metric = structure_named(structure).from_options(options, structure), self._shelf.metric()

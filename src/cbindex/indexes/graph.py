@@ -59,18 +59,31 @@ class Graph(Structure):
         mixed = np.zeros((points.dim, len(used)))
         mixed[:, used] = spread_evenly(axes[:, : used.sum()], used.sum(), random)
         linking = Frame.of_axes(centring, axes[:, : len(used)], variances, WIDTH, random)
-        return GraphCoding(linking, Frame.of_matrix(centring, mixed, WIDTH), QuickAxes.of(centring, mixed), typical_length(sample, points.metric))
+        return GraphCoding(
+            linking,
+            Frame.of_matrix(centring, mixed, WIDTH),
+            QuickAxes.of(centring, mixed),
+            typical_length(sample, points.metric),
+        )
 
     def build(self, points: Points, model: GraphCoding, random: np.random.Generator) -> Network:
         values, records = _encode(points, model)
-        hashes = records.view(np.uint64) @ (random.integers(2**63, size=records.shape[1] // 8, dtype=np.uint64) | np.uint64(1))
+        hashes = records.view(np.uint64) @ (
+            random.integers(2**63, size=records.shape[1] // 8, dtype=np.uint64) | np.uint64(1)
+        )
         _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
         centres, homes = clusters_of(values, random)
         order = np.lexsort((firsts, homes[firsts]))  # nodes that lie together are stored together
         rows, nodes = firsts[order], np.argsort(order).astype(np.int32)[groups]
         values, homes = values[rows], homes[rows]
-        links, ordered = aligned((len(rows), self.degree + 1), np.int32), aligned((len(rows), records.shape[1]), np.uint8)
-        links[:, :-1], links[:, -1] = link(values, centres, homes, self.degree, self.candidates, self.probes, self.alpha), rows
+        links, ordered = (
+            aligned((len(rows), self.degree + 1), np.int32),
+            aligned((len(rows), records.shape[1]), np.uint8),
+        )
+        links[:, :-1], links[:, -1] = (
+            link(values, centres, homes, self.degree, self.candidates, self.probes, self.alpha),
+            rows,
+        )
         np.take(records, rows, axis=0, out=ordered)
         twins = _twins(nodes) if len(rows) < len(nodes) else np.empty(0, np.int32)
         return Network(ordered, links, twins, nodes, *entrances(values, centres, homes, random))
@@ -84,7 +97,8 @@ class Graph(Structure):
         return geometric(max(k, 4), max(min(len(arrays.links), _WIDEST_BEAM), k, 4))
 
     def nanoseconds(self, arrays: Network, work: Work, batch: int) -> float:
-        return 1500 + work.rows * (6 + 6 * arrays.records.shape[1] / LINE) + work.nodes * (60 + 0.4 * work.nodes)
+        lines: int = arrays.records.shape[1] // LINE
+        return 1500 + work.rows * (6 + 6 * lines) + work.nodes * (60 + 0.4 * work.nodes)
 
 
 def _encode(points: Points, coding: GraphCoding) -> tuple[Array, Array]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.indexes.ivf import default_lists
-from cbindex.kernels.codes import Coded, Codes
+from cbindex.kernels.codes import Coded
 from cbindex.kernels.jit import inline, kernel
 from cbindex.kernels.lists import Lists
 from cbindex.kernels.memory import address_of, prefetch_bytes
@@ -15,13 +15,17 @@ from cbindex.threads import in_parallel, slices
 
 WIDTH = 64
 _CHUNK = 2048
+_STRIDES = {1: 0.6, 8: 0.25, 64: 0.15}  # one node in so many, and the share of the candidates that come from those
+_SECOND_ALPHA = 1.1  # links are pruned more gently once the reverse ones have joined them
 _TRAINING_ROWS, _ITERATIONS = 24, 5  # per cluster
 
 
 def clusters_of(values: Array, random: np.random.Generator) -> tuple[Array, Array]:
     """Centres on the first level, and the home of each of float32 `values`."""
     count = default_lists(len(values))
-    sample = values[np.sort(random.choice(len(values), min(_TRAINING_ROWS * count, len(values)), replace=False)), :WIDTH]
+    sample = values[
+        np.sort(random.choice(len(values), min(_TRAINING_ROWS * count, len(values)), replace=False)), :WIDTH
+    ]
     centres = lloyd(sample, count, WIDTH, _ITERATIONS, random)[0]
     finder = Centres(centres, WIDTH)
     homes = in_parallel(lambda part: finder.nearest(values[part, :WIDTH].copy())[0][:, 0], slices(len(values), _CHUNK))
@@ -36,16 +40,13 @@ def link(values: Array, centres: Array, homes: Array, degree: int, candidates: i
     for part in slices(count, _CHUNK):
         codes[part] = np.clip(np.rint(values[part] * np.float32(scale)), -127, 127)
     # Near rows alone make islands of rows from one image. Those nearest within a thinned set reach farther.
-    for stride, share in TUNE[1]:
+    for stride, share in _STRIDES.items():
         if stride == 1 or count > 8 * stride * candidates:
             near.append(_nearest_in_stride(values, centres, homes, stride, max(round(share * candidates), 1), probes))
     forward = _pruned(codes, np.hstack(near), degree, alpha)
     both = np.full((count, 3 * degree), -1, np.int32)
     _add_reverse(forward, both, np.zeros(count, np.int32))
-    return _pruned(codes, both, degree, alpha * TUNE[0])
-
-
-TUNE = [1.1, ((1, 0.6), (8, 0.25), (64, 0.15))]
+    return _pruned(codes, both, degree, alpha * _SECOND_ALPHA)
 
 
 def _nearest_in_stride(values: Array, centres: Array, homes: Array, stride: int, k: int, probes: int) -> Array:
@@ -95,7 +96,7 @@ def _add_reverse(forward: Array, both: Array, counts: Array) -> None:
 
 @kernel
 def _prune(codes: Array, first: int, candidates: Array, alpha: float, links: Array, keys: Array) -> None:
-    """Keep a candidate unless a nearer kept one is alpha times closer to it than the node is (Subramanya et al. 2019)."""
+    """Keep a candidate unless a kept one is alpha times nearer to it than the node is (Subramanya et al. 2019)."""
     size = codes.shape[1]
     for i in range(len(candidates)):
         node, kept = first + i, 0
@@ -125,7 +126,10 @@ def _by_distance(codes: Array, node: int, candidates: Array, i: int, keys: Array
     for j in range(candidates.shape[1]):
         other = candidates[i, j]
         if other >= 0 and other != node:
-            key, place = squared_gap(address_of(codes, node), address_of(codes, other), codes.shape[1]) << 32 | other, count
+            key, place = (
+                squared_gap(address_of(codes, node), address_of(codes, other), codes.shape[1]) << 32 | other,
+                count,
+            )
             while place and keys[place - 1] > key:
                 keys[place] = keys[place - 1]
                 place -= 1
@@ -143,7 +147,11 @@ def entrances(values: Array, centres: Array, homes: Array, random: np.random.Gen
     middles, groups = lloyd(leading, round(len(central) ** 0.5), WIDTH, _ITERATIONS, random)
     sizes = np.bincount(groups)
     gates = central[_most_central(leading, middles, groups)]
-    return gates.astype(np.int32), starts_of(sizes[sizes > 0]), central[np.argsort(groups, kind="stable")].astype(np.int32)
+    return (
+        gates.astype(np.int32),
+        starts_of(sizes[sizes > 0]),
+        central[np.argsort(groups, kind="stable")].astype(np.int32),
+    )
 
 
 def _most_central(values: Array, centres: Array, homes: Array) -> Array:

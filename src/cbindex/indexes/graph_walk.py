@@ -52,7 +52,20 @@ class Beam(Struct):
         query, seen = aligned((2 * size,), np.int8), np.zeros(count // 32 + 1, np.uint32)
         trail = np.empty(count + network.links.shape[1], np.int32)
         gate_scores = np.full(whole_blocks(len(network.gates)), np.inf, np.float32)
-        return cls(network, projector, ruler, Shortlist.empty(1, max(width // 2, k) + 1), width, spreads_for(2 * width / max(k, 5)), query, keys, keys.view(np.int64), seen, trail, gate_scores)
+        return cls(
+            network,
+            projector,
+            ruler,
+            Shortlist.empty(1, max(width // 2, k) + 1),
+            width,
+            spreads_for(2 * width / max(k, 5)),
+            query,
+            keys,
+            keys.view(np.int64),
+            seen,
+            trail,
+            gate_scores,
+        )
 
     @inline
     def visit(self, node: int, count: int) -> int:

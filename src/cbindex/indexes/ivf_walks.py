@@ -161,7 +161,12 @@ def probing(clusters: Clusters, coding: Coding, request: Request, probes: int) -
     itinerary = Itinerary.prepare(clusters.lists, Coded.empty(capacity, coding.scored, width), probes)
     gather = Gather.prepare(capacity, min(_finalists(request.k, probes), request.rows))
     projector = coding.quick.projector()
-    return Walk(_probe, Probe(projector, itinerary, gather, coding.ruler(capacity), float(clusters.peak_lifts.max()), spreads_for(probes)))
+    return Walk(
+        _probe,
+        Probe(
+            projector, itinerary, gather, coding.ruler(capacity), float(clusters.peak_lifts.max()), spreads_for(probes)
+        ),
+    )
 
 
 def _finalists(k: int, probes: int) -> int:

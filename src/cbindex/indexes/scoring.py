@@ -105,10 +105,14 @@ def spreads_for(effort: float) -> float:
 
 
 @inline
-def rerank(found: Collector, q: int, ruler: Ruler, shortlist: Shortlist, entry: int, rows: Array, spreads: float) -> None:
+def rerank(
+    found: Collector, q: int, ruler: Ruler, shortlist: Shortlist, entry: int, rows: Array, spreads: float
+) -> None:
     """Refine the admitted candidates of shortlist `entry` that may belong among the hits.
 
-    Its items are rows, or places in `rows` unless that is empty. The most promising go first. How far off their estimates were then says which of the rest deserve a look: those that would be hits if they were `spreads` deviations luckier than usual.
+    Its items are rows, or places in `rows` unless that is empty. The most promising go first. How far off their
+    estimates were then says which of the rest deserve a look: those that would be hits if they were `spreads`
+    deviations luckier than usual.
     """
     count, scores = shortlist.counts[entry], address_of(shortlist.scores, entry)
     if not count:

@@ -35,7 +35,7 @@ def records_of(values: Array, biases: Array) -> Array:
     codes = np.clip(values / scales[:, None] + float32(8), 0, 15).astype(np.uint8)
     decoded = (codes - float32(MIDDLE)) * used
     halves = codes.reshape(len(values), lines, 2, LINE)
-    records = (halves[:, :, 0] | halves[:, :, 1] << 4).reshape(len(values), -1)
+    records: Array = (halves[:, :, 0] | halves[:, :, 1] << 4).reshape(len(values), -1)
     norms = np.einsum("ij,ij->i", decoded, decoded) * scales**2
     records.view(float32)[:, -2], records.view(float32)[:, -1] = scales, norms + biases
     return records

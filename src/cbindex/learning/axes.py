@@ -108,7 +108,9 @@ class Frame(Struct):
         return cls.of_axes(centring, axes, variances, width, random)
 
     @classmethod
-    def of_axes(cls, centring: Centring, axes: Array, variances: Array, width: int, random: np.random.Generator) -> "Frame":
+    def of_axes(
+        cls, centring: Centring, axes: Array, variances: Array, width: int, random: np.random.Generator
+    ) -> "Frame":
         """From principal axes; if they are not all there, it keeps no more than lower bounds."""
         levels = list(slices(axes.shape[1], width))
         matrix = np.hstack([spread_evenly(axes[:, level], width, random) for level in levels])

@@ -19,6 +19,7 @@ import lmdb
 from cbindex.arrays import Array
 from cbindex.errors import DamagedStoreError, StoreError
 from cbindex.storage import values
+from cbindex.storage.locks import FolderLocks
 
 DATA_FILE = "data.mdb"
 _SIZE_FILE = "size"
@@ -71,9 +72,9 @@ class Environment:
         self._lmdb: Any = None
         self._snapshots: list[Snapshot] = []
         self._latest: Snapshot | None = None
+        self.locks = FolderLocks(self.folder)
         self._reset_locks()
         self._map(0)
-        self._file = (self.folder / DATA_FILE).stat()
 
     def _reset_locks(self) -> None:
         self.writing = threading.RLock()
@@ -91,6 +92,7 @@ class Environment:
             with self.writing, self._remapping:
                 if not self.handles:
                     self._unmap()
+                    self.locks.forget()
 
     def pin(self) -> Snapshot:
         """The latest commit. The caller must `pins.pop()` when done, and must not pin twice."""
@@ -166,11 +168,14 @@ class Environment:
                     return array
         raise DamagedStoreError(f"{self.folder} is damaged: the value {key.decode()} is missing")
 
-    def bundle_size(self, bundle: str) -> int:
-        """Its stored bytes. The caller has a pin."""
+    def bundle_sizes(self, bundle: str) -> dict[str, int]:
+        """The stored bytes of each of its values, by name. The caller has pinned some snapshot that holds it."""
+        prefix = values.bundle_prefix(bundle)
         with self._reading:
-            latest = self._snapshots[-1].transaction
-            return sum(len(latest.get(key)) for key in keys_from(latest, values.bundle_prefix(bundle)))
+            for transaction in (snapshot.transaction for snapshot in self._snapshots):
+                if keys := keys_from(transaction, prefix):
+                    return {key[len(prefix) :].decode(errors="replace"): len(transaction.get(key)) for key in keys}
+        return {}
 
     def commit(self, change: Callable[[Any], None], size: int) -> None:
         """Apply `change` to an LMDB transaction of about `size` bytes. The caller holds the write lock."""
@@ -196,6 +201,19 @@ class Environment:
         with self.pinned():
             self._lmdb.reader_check()
 
+    def copy_to(self, folder: Path) -> None:
+        """Write the latest commit, without its free pages, into an empty folder."""
+        with self.pinned():
+            self._lmdb.copy(str(folder), compact=True)
+
+    def replace_file(self, compacted: Path) -> None:
+        """Swap in a copy of the data. The caller holds the write lock, and has kept other processes out."""
+        with self._remapping:
+            self._unmap()
+            (self.folder / _SIZE_FILE).unlink(missing_ok=True)
+            compacted.replace(self.folder / DATA_FILE)
+            self._file = (self.folder / DATA_FILE).stat()
+
     def grow(self, extra: int) -> None:
         with self._remapping:
             self._unmap()
@@ -211,6 +229,7 @@ class Environment:
         self._lmdb = self._latest = None
 
     def _map(self, extra: int) -> None:
+        self.locks.share()
         data = self.folder / DATA_FILE
         size = data.stat().st_size if data.exists() else 0
         options: dict[str, Any] = {
@@ -229,7 +248,7 @@ class Environment:
                     continue
             else:
                 raise StoreError(f"there is no address space left to map {self.folder}; raise `ulimit -v`")
-        self._mapping += 1
+        self._mapping, self._file = self._mapping + 1, data.stat()
         self._check_size(data)
 
     def _note_size(self, commit: int) -> None:
@@ -283,6 +302,7 @@ class Environment:
                 snapshot = environment._snapshots.pop()
                 snapshot.retired, snapshot.transaction = True, None  # aborting it would free the parent's reader slot
             environment._unmap()
+            environment.locks.forget()
 
 
 def _watch(reference: weakref.ref[Environment]) -> None:

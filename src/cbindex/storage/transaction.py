@@ -17,7 +17,6 @@ from cbindex.errors import DamagedStoreError, StoreError
 from cbindex.storage import values
 from cbindex.storage.environment import Environment, keys_from
 
-_LOCK_FILE = "write.lock"
 _STAGE_SIZE = 1 << 26
 
 
@@ -132,11 +131,9 @@ def copied(environment: Environment, bundle: str, name: str) -> Array:
 @contextmanager
 def write_lock(environment: Environment) -> Iterator[None]:
     """Keep every other writer out, in this process and in others."""
-    from filelock import FileLock  # slow to import, and only writers need it
-
     if not environment.writable:
         raise StoreError(f"{environment.folder} cannot be written: check its permissions")
-    with environment.writing, FileLock(environment.folder / _LOCK_FILE).acquire(poll_interval=0.002):
+    with environment.writing, environment.locks.writing():
         yield
 
 

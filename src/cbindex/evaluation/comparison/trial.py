@@ -29,7 +29,6 @@ from cbindex.evaluation.comparison.problem import Problem, Workload
 from cbindex.evaluation.comparison.results import Point
 from cbindex.threads import core_count, slices
 
-_FULL_RECALL = 0.999
 _WORTH_REPEATING = 0.8  # a lower recall is timed once
 _LEAST_QUERIES = 20
 _GRACE = 90  # seconds, for starting and compiling
@@ -42,6 +41,7 @@ class Timing:
 
     repeats: int = 3
     seconds: float = 10.0
+    enough: float = 0.999  # the recall at which a run of settings ends
     least_seconds: float = 0.1  # quick passes are repeated more often, as one hiccup would spoil them
 
     def wants_more(self, passes: int, spent: float) -> bool:
@@ -150,7 +150,7 @@ class Trial:
                     point, measured = self._measured(blank, setting, batches, seconds), True
                     self._note(point.as_record())
                 climbed.append(point)
-                if _is_top(climbed):
+                if _is_top(climbed, self.timing.enough):
                     break
         self._note({"finished": vars(workload)})
 
@@ -237,8 +237,8 @@ def _timed(search: Any, batches: Iterable[Any], seconds: float, least_calls: int
         gc.enable()
 
 
-def _is_top(climbed: list[Point]) -> bool:
-    """Whether recall is full, or has not risen while the time tripled."""
+def _is_top(climbed: list[Point], enough: float) -> bool:
+    """Whether recall is high enough, or has not risen while the time tripled."""
     last = climbed[-1]
     stalled = any(each.cpu_qps > 3 * last.cpu_qps and each.recall > last.recall - 0.001 > 0.1 for each in climbed)
-    return last.recall >= _FULL_RECALL or stalled
+    return last.recall >= enough or stalled

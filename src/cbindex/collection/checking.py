@@ -1,0 +1,88 @@
+"""Finding damage: checksums first, then whether each index does what every index must."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from cbindex.collection.manifest import AUTOMATIC, SegmentEntry
+from cbindex.collection.view import View
+from cbindex.errors import DamagedStoreError
+from cbindex.storage import values
+from cbindex.storage.environment import Environment
+from cbindex.storage.folder import Folder
+
+_QUERIES, _K = 8, 5
+
+
+class Damage(NamedTuple):
+    collection: str | None  # None for a blob
+    part: str
+    reason: str
+    repairable: bool  # by `Collection.rebuild_indexes`
+
+
+def damaged_blobs(folder: Folder) -> Iterator[Damage]:
+    for name in folder.names(values.BLOBS):
+        try:
+            folder.read(values.named_key(values.BLOBS, name))
+        except DamagedStoreError as error:
+            yield Damage(None, f"blob {name}", str(error), False)
+
+
+def damage_in(name: str, reading: Callable[[], AbstractContextManager[View]], environment: Environment) -> list[Damage]:
+    damage = []
+
+    def verified(
+        part: str, repairable: bool, *bundles: str | None, behaviour: Callable[[], None] | None = None
+    ) -> bool:
+        try:
+            for bundle in filter(None, bundles):
+                _verify(environment, bundle)
+            if behaviour:
+                behaviour()
+        except DamagedStoreError as error:
+            damage.append(Damage(name, part, str(error), repairable))
+            return False
+        return True
+
+    try:
+        with reading() as view:
+            verified("settings", False, view.manifest.metric, view.manifest.queries)
+            for number, entry in enumerate(view.manifest.segments):
+                whole = verified(f"rows of segment {number}", False, entry.bundle, entry.graves)
+                for index, built in entry.built.items():
+                    part = f"index {index.removeprefix(AUTOMATIC)} of segment {number}"
+                    behaviour = partial(_check_answers, view, entry, index) if whole else None
+                    verified(part, whole, built.arrays, built.model, built.calibration, behaviour=behaviour)
+    except DamagedStoreError as error:
+        damage.append(Damage(name, "manifest", str(error), False))
+    return damage
+
+
+def _verify(environment: Environment, bundle: str) -> None:
+    names = {name.partition("#")[0] for name in environment.bundle_sizes(bundle)}
+    if not names:
+        raise DamagedStoreError(f"the bundle {bundle} is missing")
+    for name in sorted(names):
+        environment.view(bundle, name)
+
+
+def _check_answers(view: View, entry: SegmentEntry, index: str) -> None:
+    """An exact structure must hold each row once and agree with a scan; an approximate one must come near."""
+    whole = replace(entry, dead=0, graves=None)
+    indexed, plain = (View(replace(view.manifest, segments=[e]), view.shelf) for e in (whole, replace(whole, built={})))
+    queries = view.shelf.segment(entry).take(np.unique(np.linspace(0, entry.rows - 1, _QUERIES, dtype=int)))
+    exact = view.manifest.indexes[index].recipe().exact_search()
+    settings = vars(exact) if exact else {}
+    found = indexed.search(queries, _K, None, None, index, None, settings).distances
+    expected = plain.search(queries, _K, None, None, None, None, {}).distances
+    if not np.array_equal(found, expected) if exact else (found <= expected[:, -1:]).mean() < 0.2:
+        raise DamagedStoreError("it misses the nearest rows")
+    if exact:
+        ids = indexed.range(queries[:1], np.inf, None, None, index, None, settings).ids
+        if not len(ids) == len(set(ids.tolist())) == entry.rows:
+            raise DamagedStoreError("it does not hold each row once")

@@ -1,0 +1,59 @@
+"""Backups and compaction: both write a whole new file, and show it only once it is safely on disk."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from cbindex.errors import StoreError
+from cbindex.storage import transaction
+from cbindex.storage.environment import DATA_FILE
+from cbindex.storage.folder import Folder
+
+_COMPACTING = "compacting"  # a fixed name, so that the next compaction clears what a killed one left
+
+
+def backup(folder: Folder, target: Path) -> None:
+    folder.check_open()
+    if target.exists() or not target.parent.is_dir():
+        why = "it exists" if target.exists() else f"the folder {target.parent} does not exist"
+        raise StoreError(f"cannot back up to {target}: {why}")
+    with _copy(folder, Path(tempfile.mkdtemp(prefix=f".{target.name}.", dir=target.parent))) as copy:
+        shutil.copymode(folder.environment.folder, copy)
+        _flush(copy)
+        copy.rename(target)
+    _flush(target.parent)
+
+
+def compact(folder: Folder) -> None:
+    environment = folder.environment
+    if transaction.current(environment):
+        raise StoreError("a store cannot be compacted inside a transaction")
+    with folder.writing(), environment.locks.alone():
+        scratch = environment.folder / _COMPACTING
+        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir()
+        with _copy(folder, scratch):
+            environment.replace_file(scratch / DATA_FILE)
+            _flush(environment.folder)
+
+
+@contextmanager
+def _copy(folder: Folder, scratch: Path) -> Iterator[Path]:
+    try:
+        folder.environment.copy_to(scratch)
+        shutil.copymode(folder.environment.folder / DATA_FILE, scratch / DATA_FILE)
+        _flush(scratch / DATA_FILE)
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
