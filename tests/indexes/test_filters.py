@@ -34,7 +34,7 @@ def searched(rows, queries, name, metric="l2", **parameters):
 def test_pyramid_keys_and_ranges_of_the_worked_example():
     assert np.allclose(np.add(*keys_of(np.array([[0.2, 0.6], [0.6, 0.9]]) - 0.5)), [0.3, 3.4])
     cube = Cube(np.zeros(2), np.array([1.0, 0.8]), np.ones(2))  # so that one radius gives [0.1, 0.3] x [0.55, 0.8]
-    box = Box(Pyramids(cube, None, None, None, None), None, np.zeros(4), None)
+    box = Box(Pyramids(cube, *[None] * 5), np.zeros(4), *[None] * 4)
     floor = box.stretch(np.array([[0.2, 0.54]]), 0, 0.1)
     ranges = [(pyramid + floor, pyramid + top) for pyramid, top in enumerate(box.tops) if floor <= top]
     np.testing.assert_allclose(ranges, [(0.2, 0.4), (3.2, 3.3)], atol=1e-5)

@@ -8,14 +8,14 @@ import numpy as np
 from cbindex.arrays import Array
 from cbindex.indexes.parameters import Parameters, parameter
 from cbindex.indexes.structure import Points, Request, Structure, Walk
+from cbindex.indexes.trees.blocks import LANES, point_scores
+from cbindex.indexes.trees.chart import Chart
 from cbindex.kernels.collector import Collector
-from cbindex.kernels.columns import Columns, ColumnsQuery
 from cbindex.kernels.jit import inline, kernel
-from cbindex.kernels.memory import lowest_bit
-from cbindex.kernels.simd import BLOCK
+from cbindex.kernels.memory import address_of, lowest_bit
 from cbindex.kernels.sparse import starts_of
 from cbindex.kernels.structs import Struct
-from cbindex.learning.axes import Centring
+from cbindex.learning.axes import without_outliers
 from cbindex.metrics.metric import Metric
 from cbindex.threads import slices
 
@@ -51,7 +51,8 @@ class Pyramids(Struct):
     starts: Array  # int64 (2 * dim + 1,)
     heights: Array  # float32 (rows,), rising in each pyramid
     rows: Array  # int32 (rows,)
-    columns: Columns  # the points, in the same order
+    chart: Chart
+    blocks: Array  # float32 (blocks, dim, 16): the points in the chart, in the same order
 
 
 class Pyramid(Structure):
@@ -66,9 +67,9 @@ class Pyramid(Structure):
         return metric.p is not None
 
     def build(self, points: Points, model: None, random: np.random.Generator) -> Pyramids:
-        centring, centred = Centring.fit(points[points.sample(_SAMPLE, random)])
-        lows, medians, highs = np.quantile(centred, (0, 0.5, 1), axis=0) / centring.scale + centring.mean
-        spans = np.where(highs > lows, highs - lows, 2 / centring.scale)
+        chart = Chart.fit(points, random)
+        lows, medians, highs = np.quantile(without_outliers(points[points.sample(_SAMPLE, random)]), (0, 0.5, 1), 0)
+        spans = np.where(highs > lows, highs - lows, 2 / chart.centring.scale)
         lows = np.where(highs > lows, lows, lows - spans / 2)  # a constant axis must not decide every key
         middles = np.clip((medians - lows) / spans, 0.01, 0.99) if self.skew else np.full(points.dim, 0.5)
         cube = Cube(lows, spans, -1 / np.log2(middles))
@@ -76,19 +77,24 @@ class Pyramid(Structure):
         pyramids, heights = map(np.concatenate, zip(*parts, strict=True))
         heights = heights.astype(np.float32)
         rows = np.argsort(pyramids << 32 | heights.view(np.uint32), kind="stable").astype(np.int32)
-        columns = Columns.pack(centring.mean, centring.scale, (points[rows[p]] for p in slices(len(rows), _CHUNK)))
-        return Pyramids(cube, starts_of(np.bincount(pyramids, minlength=2 * points.dim)), heights[rows], rows, columns)
+        padded = np.pad(rows, (0, -len(rows) % LANES))
+        blocks = chart.coordinates(points)[padded].reshape(-1, LANES, points.dim).transpose(0, 2, 1)
+        starts = starts_of(np.bincount(pyramids, minlength=2 * points.dim))
+        return Pyramids(cube, starts, heights[rows], rows, chart, np.ascontiguousarray(blocks))
 
     def walk(self, arrays: Pyramids, model: None, search: Parameters, request: Request) -> Walk:
-        query, count = arrays.columns.query(request.metric.p or 2.0), len(arrays.starts) - 1
-        return Walk(_search, Box(arrays, query, np.zeros(count), np.zeros((count, 2), np.int64)))
+        dim = arrays.blocks.shape[1]
+        scratch = np.zeros(dim), np.zeros((1, dim), np.float32), np.zeros(LANES, np.float32)
+        return Walk(_search, Box(arrays, np.zeros(2 * dim), np.zeros((2 * dim, 2), np.int64), *scratch))
 
 
 class Box(Struct):
     pyramids: Pyramids
-    query: ColumnsQuery
     tops: Array  # float64 (2 * dim,): the greatest height of the box in each pyramid
     read: Array  # int64 (2 * dim, 2): the run of each pyramid that has been read
+    work: Array  # float64 (dim,)
+    query: Array  # float32 (1, dim), in the chart
+    scores: Array  # float32 (16,)
 
     @inline
     def stretch(self, points: Array, q: int, radius: float) -> float:
@@ -109,25 +115,30 @@ class Box(Struct):
         return int(low)
 
     @inline
-    def scan(self, found: Collector, q: int, start: int, stop: int) -> None:
+    def scan(self, found: Collector, q: int, start: int, stop: int, margin: float) -> None:
+        chart, blocks, scores = self.pyramids.chart, self.pyramids.blocks, self.scores
         found.count(stop - start, int(stop > start))
-        for block in range(start // BLOCK, -(-stop // BLOCK) if stop > start else 0):
-            first = BLOCK * block
-            pending = (1 << min(stop - first, BLOCK)) - (1 << max(start - first, 0))
-            pending &= self.query.within(block, found.reach(q))
+        limit, query, p = chart.limit(found.reach(q), margin), address_of(self.query), np.float32(chart.p)
+        for block in range(start // LANES, -(-stop // LANES) if stop > start else 0):
+            first = LANES * block
+            pending = (1 << min(stop - first, LANES)) - (1 << max(start - first, 0))
+            pending &= point_scores(address_of(blocks, block), blocks.shape[1], query, p, limit, address_of(scores))
             while pending:
-                found.offer(q, self.pyramids.rows[first + lowest_bit(pending)])
-                pending &= pending - 1 & self.query.still_within(found.reach(q))
+                lane = lowest_bit(pending)
+                pending &= pending - 1
+                if scores[lane] <= limit:
+                    found.offer(q, self.pyramids.rows[first + lane])
+                    limit = chart.limit(found.reach(q), margin)
 
 
 @kernel
 def _search(box: Box, found: Collector) -> None:
-    points, read = found.queries.points, box.read
+    points, read, chart = found.queries.points, box.read, box.pyramids.chart
     for q in range(found.size()):
-        box.query.load(points, q)
+        margin = chart.place(points, q, box.work, box.query, 0)
         for pyramid in range(len(read)):
             read[pyramid, 0] = read[pyramid, 1] = 0
-        radius = min(found.reach(q), 1e-3 / box.pyramids.columns.scale) if found.results.k else found.reach(q)
+        radius = min(found.reach(q), 1e-3 / chart.centring.scale) if found.results.k else found.reach(q)
         while True:
             floor = box.stretch(points, q, radius)
             for pyramid in range(len(read)):
@@ -137,8 +148,8 @@ def _search(box: Box, found: Collector) -> None:
                     low, high = (low, high) if low < high else (start, start)
                     read[pyramid, 0], read[pyramid, 1] = min(start, low), max(stop, high)
                     for first, last in ((min(start, low), low), (high, max(stop, high))):
-                        box.scan(found, q, first, last)
+                        box.scan(found, q, first, last, margin)
             if found.reach(q) <= radius:  # k rows in the box are not enough: a nearer one may lie just outside
                 break
-            whole = radius * box.pyramids.columns.scale > 1e3
+            whole = radius * chart.centring.scale > 1e3
             radius = found.reach(q) if whole else min(found.reach(q), 3 * radius)
