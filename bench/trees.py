@@ -51,7 +51,7 @@ def described(point):
 def low(problem, out):
     rivals = [([Pykdtree(16), Pykdtree(32), CKdTree(16), CKdTree(32)], 2), ([Rtree()], 20)]
     for dim in (3, 8):
-        race(problem.reduced(dim), out, "rtree", rivals, Timing(repeats=7, seconds=2))
+        race(problem.reduced(dim), out, "rtree", rivals, Timing(repeats=15, seconds=2))
 
 
 def middle(problem, out):

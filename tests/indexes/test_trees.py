@@ -110,9 +110,22 @@ def test_any_order_of_norm_is_bounded(p):
 
 def test_rtree_tiles_a_square_into_equal_slabs_of_full_leaves():
     grid = np.random.default_rng(0).permutation(np.array(list(product(range(24), repeat=2)), np.float32))
-    layout = laid_out("rtree", grid, leaf_size=16, fanout=4)
+    layout = laid_out("rtree", grid, leaf_size=16, fanout=4, tiling="up")
     assert (layout.levels[0].sizes == 16).all()
     assert sorted(layout.boxes[0].tolist()) == [[[x, x + 3], [y, y + 3]] for x, y in product(range(0, 24, 4), repeat=2)]
+
+
+def test_rtree_tiled_downwards_has_full_leaves_no_overlap_and_reads_less():
+    rows, queries, nodes = uniform(20_000, 3), uniform(50, 3, seed=1), {}
+    layout = laid_out("rtree", rows)
+    assert (layout.levels[0].sizes[:-1] == 64).all()
+    assert [shared_volume(boxes) for boxes in layout.boxes] == [0, 0]
+    for tiling in ("down", "up"):
+        with indexed("rtree", rows, leaf_size=16, fanout=8, tiling=tiling) as collection:
+            hits = collection.search(queries, 5, index="rtree")
+        check_knn(hits, distances(queries, rows), range(len(rows)), 5)
+        nodes[tiling] = hits.stats.nodes
+    assert nodes["down"] < nodes["up"]
 
 
 def test_srtree_regions_are_tight_and_the_sphere_cuts_corners_off_the_box():

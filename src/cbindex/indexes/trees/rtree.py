@@ -5,30 +5,40 @@ from typing import ClassVar
 import numpy as np
 
 from cbindex.arrays import Array
+from cbindex.indexes.parameters import parameter
 from cbindex.indexes.trees.family import TreeStructure
-from cbindex.indexes.trees.runs import sort_along, variances
-from cbindex.indexes.trees.tree import Layout, Level, bounding
+from cbindex.indexes.trees.runs import refined, sort_along, variances
+from cbindex.indexes.trees.tree import Layout, Level, bounding, tight_boxes
 from cbindex.kernels.sparse import starts_of
 
 
 class RTree(TreeStructure):
-    """Full nodes under tight boxes. Each level tiles the centres of the one below."""
+    """Full nodes under tight boxes.
+
+    The paper tiles the rows into leaves, then their centres, and so on up, which lets directory boxes overlap.
+    Tiling each node's rows into its children, from the root down, does not (Lee and Lee 2003).
+    """
+
+    tiling: str = parameter("down", "tile from the root down, or from the leaves up", choices=("down", "up"))
 
     name: ClassVar[str] = "rtree"
 
     def lay_out(self, coordinates: Array, p: float) -> Layout:
-        levels, boxes = [tile(coordinates, self.leaf_size)], []
+        rows = Level.root(len(coordinates))
+        if self.tiling == "down":
+            levels = refined(rows.members, self.leaf_size, self.fanout, lambda *task: tile(coordinates, *task).starts)
+            return Layout(levels, tight_boxes(coordinates, levels))
+        levels, boxes = [tile(coordinates, rows, self.leaf_size)], []
         lows = highs = coordinates
         while len(levels) == 1 or len(levels[-1].sizes) > 1:
             boxes.append(bounding(levels[-1], lows, highs))
             lows, highs = boxes[-1][..., 0], boxes[-1][..., 1]
-            levels.append(tile((lows + highs) / 2, self.fanout))
+            levels.append(tile((lows + highs) / 2, Level.root(len(lows)), self.fanout))
         return Layout(levels, boxes)
 
 
-def tile(centres: Array, capacity: int) -> Level:
-    """Sort along an axis, cut into slabs of whole nodes, and do the same in each slab, until slabs are nodes."""
-    slabs = Level.root(len(centres))
+def tile(centres: Array, slabs: Level, capacity: int) -> Level:
+    """Sort each slab in place along an axis, and cut it into thinner slabs of whole nodes, until slabs are nodes."""
     while (nodes := -(-slabs.sizes // capacity)).max() > 1:
         spreads = variances(centres, slabs)
         sort_along(centres, slabs, spreads.argmax(axis=1))

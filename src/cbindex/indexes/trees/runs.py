@@ -88,9 +88,14 @@ def cut_down(order: Array, starts: Array, capacity: int, cutter: Cutter) -> Arra
 
 def top_down(order: Array, leaf_size: int, fanout: int, cutter: Cutter) -> list[Level]:
     """A balanced tree whose nodes at height h hold at most leaf_size * fanout**h rows, where rows can be parted."""
+    return refined(order, leaf_size, fanout, lambda runs, capacity: cut_down(*runs, capacity, cutter))
+
+
+def refined(order: Array, leaf_size: int, fanout: int, refine: Callable[[Level, int], Array]) -> list[Level]:
+    """As `top_down`, where `refine` cuts runs all the way to a capacity and returns the new starts."""
     cuts = [np.array([0, len(order)])]
     for capacity in reversed(list(_capacities(len(order), leaf_size, fanout))):
-        cuts.insert(0, cut_down(order, cuts[0], capacity, cutter))
+        cuts.insert(0, refine(Level(order, cuts[0]), capacity))
     directory = (Level(np.arange(len(below) - 1), np.searchsorted(below, above)) for below, above in pairwise(cuts))
     return [Level(order, cuts[0]), *directory]
 
