@@ -23,6 +23,7 @@ _GROUPS = [
     "export",
     "compare",
     "upkeep",
+    "serve",
 ]
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
 

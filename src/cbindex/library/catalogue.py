@@ -119,9 +119,9 @@ class Catalogue:
             raise MissingIdError(f"the library has no file {number}")
         return _file(number, record)
 
-    def files(self) -> Iterator[File]:
+    def files(self, start: int = 0) -> Iterator[File]:
         """In the order of their keyframes."""
-        records = ((number, self.read(_key("file", number))) for number in range(self.totals.next_file))
+        records = ((number, self.read(_key("file", number))) for number in range(start, self.totals.next_file))
         return (_file(number, record) for number, record in records if record)
 
     def file_at(self, path: Path) -> File | None:

@@ -224,8 +224,9 @@ class Library:
             raise InputError("the library is empty: add photos or videos first")
         return collection
 
-    def files(self) -> Iterator[File]:
-        return self._catalogue.files()
+    def files(self, start: int = 0) -> Iterator[File]:
+        """By id, from `start` on."""
+        return self._catalogue.files(start)
 
     def file(self, which: PathLike | int) -> File:
         """The file with this id or path."""

@@ -1,0 +1,96 @@
+"""A library's duplicates. Finding them visits every file, so it is done once for each state of the store."""
+
+import asyncio
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import FastAPI, Query
+from fastapi.concurrency import run_in_threadpool
+
+from cbindex.errors import InputError
+from cbindex.library import Duplicate, Library
+from cbindex.server import limits
+from cbindex.server.answers import Json, for_writing
+from cbindex.server.files import Id, ShownFile
+
+_PATIENCE_SECONDS = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pair(Duplicate):
+    """Two files that share a picture or footage."""
+
+    files: tuple[ShownFile, ShownFile]
+
+
+@dataclass
+class Pairs:
+    """`total` is null while the search goes on."""
+
+    pairs: list[Pair]
+    total: int | None
+
+
+class _Survey:
+    """The latest search for duplicates. Only the event loop touches it."""
+
+    def __init__(self, library: Library) -> None:
+        self._library, self._thread = library, ThreadPoolExecutor(1, "cbindex-duplicates")
+        self._search: Future[list[Pair]] | None = None
+        self._version, self._delivered = -1, True
+
+    async def pairs(self) -> list[Pair] | None:
+        """A finished search is delivered at least once, or none would be while another process keeps adding."""
+        version = self._library.store.version
+        if self._search is None or (self._delivered and version != self._version):
+            self._search, self._version, self._delivered = self._thread.submit(self._find), version, False
+        search = self._search
+        await asyncio.wait([asyncio.wrap_future(search)], timeout=_PATIENCE_SECONDS)
+        if not search.done():
+            return None
+        self._delivered = True
+        if search.exception():
+            self._search = None
+        return search.result()
+
+    def dismiss(self, files: set[int], version_before: int) -> None:
+        """Strike out one pair, which spares a new search if nothing else has changed."""
+        if (search := self._search) is not None:
+            self._search = self._thread.submit(
+                lambda: [pair for pair in search.result() if {each.file for each in pair.files} != files]
+            )
+            if self._version == version_before == self._library.store.version - 1:
+                self._version += 1
+
+    def _find(self) -> list[Pair]:
+        pairs = []
+        for found in self._library.duplicates(threads=1):  # the other cores stay free for searches
+            with suppress(InputError):  # removed meanwhile
+                a, b = (ShownFile.of(self._library.file(path)) for path in (found.a, found.b))
+                pairs.append(Pair(**vars(found), files=(a, b)))
+        return pairs
+
+
+def add_routes(app: FastAPI, library: Library, writer: Library | None) -> None:
+    survey = _Survey(library)
+
+    @app.get("/api/duplicates", response_model=Pairs, responses={202: {"model": Pairs, "description": "Ask again"}})
+    async def duplicates(start: Id = 0, limit: Annotated[int, Query(ge=1, le=limits.FILES_PER_PAGE)] = 100) -> Json:
+        """Pairs of copies. In a large library the answer is 202 until the search has finished."""
+        if (pairs := await survey.pairs()) is None:
+            return Json(Pairs([], None), 202)
+        return Json(Pairs(pairs[start : start + limit], len(pairs)))
+
+    @app.put("/api/not-a-copy/{a}/{b}", status_code=204)
+    async def dismiss(a: Id, b: Id) -> None:
+        """Keep two files off the list of duplicates."""
+        version = library.store.version
+        await run_in_threadpool(for_writing(writer).not_a_copy, a, b)
+        survey.dismiss({a, b}, version)
+
+    @app.delete("/api/not-a-copy/{a}/{b}", status_code=204)
+    def restore(a: Id, b: Id) -> None:
+        """Let two files be listed as duplicates again."""
+        for_writing(writer).not_a_copy(a, b, undo=True)

@@ -1,0 +1,123 @@
+"""Searching a library by example."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Literal
+
+import numpy as np
+from fastapi import FastAPI, Query, UploadFile
+from PIL import Image
+from pydantic import BaseModel, ConfigDict, Field
+
+from cbindex.errors import InputError
+from cbindex.library import Hit, Library
+from cbindex.media.images import Box
+from cbindex.server import limits
+from cbindex.server.answers import Json
+from cbindex.server.files import Id, Kind
+from cbindex.server.workers import Workers
+
+_NUMBER = r"-?[0-9]{1,9}(\.[0-9]+)?"
+
+
+class Question(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    k: int = Field(10, ge=1, le=limits.PICTURE_HITS, description="The most hits, also within a radius")
+    keyframe: Id | None = Field(None, description="A stored picture to search with, in place of an upload")
+    region: str | None = Field(
+        None, pattern=rf"^{_NUMBER}(, ?{_NUMBER}){{3}}$", description="left,top,right,bottom in the query's pixels"
+    )
+    positive: list[Id] = Field([], max_length=limits.EXAMPLES, description="Keyframes that are relevant")
+    negative: list[Id] = Field([], max_length=limits.EXAMPLES, description="Keyframes that are not")
+    method: Literal["svm", "rocchio", "any", "all"] | None = Field(
+        None, description="How to learn from examples: by default svm, or any for a sparse signature"
+    )
+    signature: list[str] = Field([], max_length=16, description="Of those that the library keeps")
+    index: str | None = None
+    radius: float | None = None
+    recall: float | None = Field(None, gt=0, le=1)
+    distinct: bool = Field(False, description="Leave out copies of better hits")
+
+    @property
+    def box(self) -> Box | None:
+        if self.region is None:
+            return None
+        left, top, right, bottom = map(float, self.region.split(","))
+        return left, top, right, bottom
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShownHit(Hit):
+    """A photo or a shot. `region` and `outline` are in the pixels of a file of this `size`."""
+
+    kind: Kind
+    size: tuple[int, int]
+
+
+@dataclass
+class Found:
+    hits: list[ShownHit]
+
+
+def add_routes(app: FastAPI, library: Library, workers: Workers) -> None:
+    @app.post("/api/search", response_model=Found)
+    async def search(
+        question: Annotated[Question, Query()],
+        image: UploadFile | None = None,
+        positives: list[UploadFile] | None = None,
+        negatives: list[UploadFile] | None = None,
+    ) -> Json:
+        """The photos and shots most like an uploaded `image` or a stored `keyframe`, and like further examples."""
+        return await workers.run(lambda: Json(_search(library, question, image, positives or (), negatives or ())))
+
+
+def _search(
+    library: Library,
+    question: Question,
+    image: UploadFile | None,
+    positives: Sequence[UploadFile],
+    negatives: Sequence[UploadFile],
+) -> Found:
+    if image is not None and question.keyframe is not None:
+        raise InputError("give an image or a keyframe, not both")
+    if max(len(positives) + len(question.positive), len(negatives) + len(question.negative)) > limits.EXAMPLES:
+        raise InputError(f"give at most {limits.EXAMPLES} positive examples, and as many negative ones")
+    if question.signature and not set(question.signature) <= set(kept := library.signatures):
+        raise InputError(f"this library keeps only the signatures {', '.join(kept)}: see `cbindex add --signature`")
+    # As a frame, an upload is read as a picture or not at all: it never reaches a video decoder.
+    query = question.keyframe if image is None else image.file.read()
+    if query is None and not positives and not question.positive:
+        raise InputError("upload a picture in the multipart field `image`, or name a `keyframe`")
+    collections = [library.collection(name) for name in question.signature] if len(library) else []
+    if question.index and any(question.index not in each.indexes for each in collections):
+        raise InputError(f"the library has no index {question.index!r} on that signature: see `cbindex index`")
+    hits = library.search(
+        None if query is None else library.frame(query, question.box),
+        signature=question.signature,
+        positives=[*question.positive, *(library.frame(each.file.read()) for each in positives)],
+        negatives=[*question.negative, *(library.frame(each.file.read()) for each in negatives)],
+        method=question.method or ("any" if any(each.sparse for each in collections) else "svm"),
+        **question.model_dump(include={"k", "index", "radius", "recall", "distinct"}),
+    )
+    files = ((hit, library.file(hit.file)) for hit in hits)
+    return Found([ShownHit(**vars(hit), kind=file.kind, size=file.size) for hit, file in files])
+
+
+def warm(library: Library) -> None:
+    """Search once in each way, to load or compile what requests will need. An empty library has a stand-in."""
+    if (first := next((file for file in library.files() if file.keyframes), None)) is None:
+        with TemporaryDirectory() as folder, Library() as stand_in:
+            noise = np.random.default_rng(0).integers(256, size=(48, 48, 3), dtype=np.uint8)
+            Image.fromarray(noise).resize((192, 192)).save(Path(folder, "noise.png"))
+            stand_in.add(folder)
+            warm(stand_in)
+        return
+    query = library.frame(library.thumbnail(first.keyframes[0]))
+    hits = library.search(query, distinct=True)
+    library.search(query, positives=hits[:1], negatives=hits[-1:])
+    for name in library.signatures:
+        for index in None, *library.collection(name).indexes:
+            library.search(query, signature=name, index=index)

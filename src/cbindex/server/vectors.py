@@ -1,0 +1,120 @@
+"""Searching and changing a store's collections of vectors."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from fastapi import FastAPI
+
+from cbindex.collection.collection import Collection
+from cbindex.collection.hits import Hits
+from cbindex.collection.store import Store
+from cbindex.errors import InputError, MissingIdError
+from cbindex.kernels.sparse import SparseRows, starts_of
+from cbindex.server import limits
+from cbindex.server.answers import Json, for_writing
+from cbindex.server.vector_models import (
+    Changed,
+    NearestQueries,
+    Neighbours,
+    Queries,
+    RangeQueries,
+    RowIds,
+    Rows,
+    SparseVector,
+    StoreInfo,
+    Vector,
+)
+from cbindex.server.workers import Workers
+from cbindex.threads import slices
+
+_PAIRS_AT_ONCE = 4_000_000  # of query and row: the most hits that a range holds before its limit is checked
+
+
+def add_routes(app: FastAPI, store: Store, writer: Store | None, workers: Workers) -> None:
+    @app.post("/api/collections/{name}/search", response_model=Neighbours)
+    async def search(name: str, queries: NearestQueries) -> Json:
+        """The k nearest rows of each vector. Exact, unless `recall` or an approximate `index` is given."""
+        return await workers.run(lambda: _answer(_collection(store, name), queries))
+
+    @app.post("/api/collections/{name}/range", response_model=Neighbours)
+    async def within(name: str, queries: RangeQueries) -> Json:
+        """All rows within `radius` of each vector."""
+        return await workers.run(lambda: _answer(_collection(store, name), queries))
+
+    @app.post("/api/collections/{name}/upsert")
+    def upsert(name: str, rows: Rows) -> Changed:
+        """Add rows, or replace those with these ids. Either all go in or none does."""
+        collection = _collection(for_writing(writer), name)
+        return Changed(len(collection.upsert(_rows(collection, rows.vectors), rows.ids, rows.metadata)))
+
+    @app.post("/api/collections/{name}/delete")
+    def delete(name: str, rows: RowIds) -> Changed:
+        """Delete rows. Unknown ids are passed over."""
+        return Changed(_collection(for_writing(writer), name).delete(rows.ids))
+
+    @app.get("/api/info", response_model=StoreInfo)
+    def info() -> Json:
+        collections = [store[name].info() for name in store.names]
+        return Json(StoreInfo("vectors", store.path.name, writer is not None, collections))
+
+
+def _collection(store: Store, name: str) -> Collection:
+    if name not in store:
+        raise MissingIdError(f"there is no collection {name!r}; the store has: {', '.join(store.names) or 'none'}")
+    return store[name]
+
+
+def _rows(collection: Collection, vectors: Sequence[Vector]) -> Any:
+    sparse = [each for each in vectors if isinstance(each, SparseVector)]
+    if not sparse:
+        return vectors
+    if len(sparse) < len(vectors) or not collection.sparse:
+        raise InputError("`columns` and `values` are for a sparse collection, and then for all vectors of a request")
+    if any(len(each.columns) != len(each.values) for each in sparse):
+        raise InputError("a sparse vector has as many values as columns")
+    starts = starts_of(np.array([len(each.columns) for each in sparse]))
+    columns = np.concatenate([np.array(each.columns, np.int32) for each in sparse])
+    values = np.concatenate([each.values for each in sparse])
+    return SparseRows(collection.dim, starts, columns, values, np.empty((len(values), 0), np.uint8))
+
+
+def _answer(collection: Collection, queries: NearestQueries | RangeQueries) -> Json:
+    results = [one for batch in _batches(collection, queries) for one in batch]
+    metadata = [collection.metadata(one.ids) for one in results] if queries.metadata else None
+    ids, distances = [one.ids.tolist() for one in results], [one.distances.tolist() for one in results]
+    return Json(Neighbours(ids, distances, metadata, all(one.exact for one in results)))
+
+
+def _batches(collection: Collection, queries: NearestQueries | RangeQueries) -> Iterator[Hits]:
+    vectors, options = queries.vectors, _options(queries)
+    if isinstance(queries, NearestQueries):
+        _check_size(len(vectors) * queries.k, "a smaller k")
+        yield collection.search(_rows(collection, vectors), queries.k, **options)
+        return
+    found = 0
+    for part in slices(len(vectors), max(1, _PAIRS_AT_ONCE // max(1, len(collection)))):
+        hits = collection.range(_rows(collection, vectors[part]), queries.radius, **options)
+        _check_size(found := found + hits.ids.size, "a smaller radius")
+        yield hits
+
+
+def _options(queries: Queries) -> dict[str, Any]:
+    return {"recall": queries.recall, "where": queries.where, "index": queries.index}
+
+
+def _check_size(hits: int, remedy: str) -> None:
+    if hits > limits.VECTOR_HITS:
+        raise InputError(f"the answer is over the limit of {limits.VECTOR_HITS:,} hits: use fewer vectors or {remedy}")
+
+
+def warm(store: Store) -> None:
+    """Search each collection in each way, which loads or compiles all that a request will need."""
+    for collection in map(store.__getitem__, store.names):
+        ids = collection.ids()
+        ways: list[dict[str, Any]] = [{}, {"recall": 0.9}, *({"index": name} for name in collection.indexes)]
+        for count in (1, 64) if len(ids) else ():
+            rows = collection.get(ids[:count])
+            for way in ways:
+                collection.search(rows, **way)
+            collection.range(rows[:1], 0.0)
