@@ -16,6 +16,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, overload
 import numba
 import xxhash
 from numba.core import caching, config
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 from cbindex.kernels import isa
@@ -108,7 +109,8 @@ class _SourceKeyedCache(caching.FunctionCache):  # type: ignore[misc]
         self._cache_file = caching.IndexDataCacheFile(self._cache_path, f"{self._impl.filename_base}-{key}", key)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        loaded = super().load_overload(signature, context)
+        rtsys.initialize(context)
+        loaded = self._load_overload(signature, context)  # numba would first load its whole compiler, for half a second
         if loaded is None:
             _announce_compilation()
         return loaded

@@ -58,7 +58,9 @@ class Environment:
         with cls._opening:
             identity = folder.stat()
             environment = cls._open.get((identity.st_dev, identity.st_ino))
-            if environment is None or not environment._still_in(folder):
+            if environment is not None:
+                environment.close_if_unused()
+            if environment is None or not environment.handles or not environment._still_in(folder):
                 environment = cls._open[identity.st_dev, identity.st_ino] = cls(folder, durable)
             environment.handles.append(None)
             return environment
@@ -185,7 +187,7 @@ class Environment:
                     change(transaction)
                 self._note_size(self._lmdb.info()["last_txnid"])
                 break
-            size = max(2 * size, _LEAST_MAP)
+            size = 2 * size + (1 << 20)
             self.grow(size)
         self.retire_outdated()
 
