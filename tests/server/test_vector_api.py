@@ -39,7 +39,8 @@ def test_sparse_rows_with_text_ids(served):
     vectors = [{"columns": [3, 90_000], "values": [3, 4]}, {"columns": [], "values": []}]
     with cbindex.create(dim=100_000, sparse=True) as collection, served(collection.path, writable=True) as client:
         client.post(f"{URL}/upsert", json={"ids": ["a", "b"], "vectors": vectors}).raise_for_status()
-        found = client.post(f"{URL}/search", json={"vectors": vectors[:1]}).json()
+        with served(collection.path) as reader:
+            found = reader.post(f"{URL}/search", json={"vectors": vectors[:1]}).json()
     assert (found["ids"], found["distances"]) == ([["a", "b"]], [[0, pytest.approx(5)]])
 
 

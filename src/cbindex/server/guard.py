@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import hmac
 import ipaddress
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from fastapi import HTTPException
@@ -70,7 +71,7 @@ class Guard:
 
     def _admit(self, path: str, headers: Headers) -> None:
         host = headers.get("host", "").lower()
-        if not self._token and not is_loopback(_hostname(host)):  # a site that points its own name at this machine
+        if not self._token and not _names_loopback(host):  # a site that points its own name at this machine
             raise HTTPException(403, "without a token, this server answers only to localhost and loopback addresses")
         is_api = path.startswith("/api/")
         foreign = "origin" in headers and headers["origin"].lower().partition("://")[2] != host
@@ -85,11 +86,12 @@ class Guard:
             raise busy()
 
 
-def _hostname(host: str) -> str:
+@lru_cache(16)
+def _names_loopback(host: str) -> bool:
     try:
-        return urlsplit(f"//{host}").hostname or ""
+        return is_loopback(urlsplit(f"//{host}").hostname or "")
     except ValueError:
-        return ""
+        return False
 
 
 def _knows(token: str, headers: Headers) -> bool:

@@ -9,7 +9,7 @@ from fastapi import FastAPI
 from cbindex.collection.collection import Collection
 from cbindex.collection.hits import Hits
 from cbindex.collection.store import Store
-from cbindex.errors import InputError, MissingIdError
+from cbindex.errors import InputError, MissingIdError, StoreError
 from cbindex.kernels.sparse import SparseRows, starts_of
 from cbindex.server import limits
 from cbindex.server.answers import Json, for_writing
@@ -60,9 +60,12 @@ def add_routes(app: FastAPI, store: Store, writer: Store | None, workers: Worker
 
 
 def _collection(store: Store, name: str) -> Collection:
-    if name not in store:
-        raise MissingIdError(f"there is no collection {name!r}; the store has: {', '.join(store.names) or 'none'}")
-    return store[name]
+    try:
+        return store[name]
+    except StoreError as error:
+        if name in store:
+            raise
+        raise MissingIdError(str(error)) from None
 
 
 def _rows(collection: Collection, vectors: Sequence[Vector]) -> Any:
@@ -80,7 +83,7 @@ def _rows(collection: Collection, vectors: Sequence[Vector]) -> Any:
 
 
 def _answer(collection: Collection, queries: NearestQueries | RangeQueries) -> Json:
-    results = [one for batch in _batches(collection, queries) for one in batch]
+    results = [one for hits in _batches(collection, queries) for one in (hits if hits.is_batch else [hits])]
     metadata = [collection.metadata(one.ids) for one in results] if queries.metadata else None
     ids, distances = [one.ids.tolist() for one in results], [one.distances.tolist() for one in results]
     return Json(Neighbours(ids, distances, metadata, all(one.exact for one in results)))
@@ -90,7 +93,8 @@ def _batches(collection: Collection, queries: NearestQueries | RangeQueries) -> 
     vectors, options = queries.vectors, _options(queries)
     if isinstance(queries, NearestQueries):
         _check_size(len(vectors) * queries.k, "a smaller k")
-        yield collection.search(_rows(collection, vectors), queries.k, **options)
+        alone = len(vectors) == 1 and isinstance(vectors[0], list)  # a collection has a shorter path for that
+        yield collection.search(np.array(vectors[0]) if alone else _rows(collection, vectors), queries.k, **options)
         return
     found = 0
     for part in slices(len(vectors), max(1, _PAIRS_AT_ONCE // max(1, len(collection)))):
