@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -q -n auto --dist loadfile
 
-.PHONY: demo test test-all stress lint
+.PHONY: demo test test-all stress test-wheel lint
 
 demo: $(VENV)/demo.installed
 	$(BIN)/python examples/demo.py $(if $(PHOTOS),"$(PHOTOS)")
@@ -18,6 +18,16 @@ test-all: $(VENV)/dev.installed
 stress: $(VENV)/dev.installed
 	CBINDEX_STRESS=50 $(PYTEST) -m "exhaustive or not exhaustive" tests/storage/test_histories.py
 	NUMBA_BOUNDSCHECK=1 $(PYTEST) tests/indexes/test_contract.py
+
+# The wheel, built from the sdist, runs the demo in a new environment outside the checkout.
+test-wheel:
+	work=$$(mktemp -d) && trap 'rm -rf "$$work"' EXIT && unset PYTHONPATH && \
+	$(PYTHON) -m venv "$$work/venv" && \
+	"$$work/venv/bin/python" -m pip install --quiet build && \
+	"$$work/venv/bin/python" -m build --outdir "$$work" . && \
+	cp examples/demo.py "$$work" && cd "$$work" && \
+	venv/bin/python -m pip install --quiet --no-compile "$$(echo cbindex-*.whl)[video]" scikit-image && \
+	venv/bin/cbindex --version && venv/bin/python demo.py
 
 lint: $(VENV)/dev.installed
 	$(BIN)/ruff check .
