@@ -17,6 +17,11 @@ import cbindex.sklearn
 
 ESTIMATORS = ("NearestNeighbors", "KNeighborsTransformer", "RadiusNeighborsTransformer")
 MODULES = ("test_neighbors", "test_graph", "test_neighbors_pipeline")
+EXPECTED_FAILURES = {
+    r"test_auto_algorithm\[.*_tree": "reads the private name of the tree that scikit-learn would build",
+    r"test_neighbors_metrics\[.*-minkowski": "expects weights to be refused with algorithm='kd_tree'; we take them",
+    r"test_unsupervised_inputs": "scikit-learn's brute force, on our rows, may put a row 1e-8 from itself; we say 0",
+}
 
 
 class Substitution:
@@ -27,6 +32,10 @@ class Substitution:
         for module in {item.module for item in items}:
             vars(module).update(ours, neighbors=SimpleNamespace(**vars(neighbors) | ours))
         items[:] = [item for item in items if self.substituted(item, ours)]
+        for item in items:
+            for pattern, reason in EXPECTED_FAILURES.items():
+                if re.match(pattern, item.name):
+                    item.add_marker(pytest.mark.xfail(reason=reason))
 
     @staticmethod
     def substituted(item, ours):

@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from cbindex import sklearn as ours
 
 RANDOM = np.random.default_rng(0)
-ROWS, QUERIES = RANDOM.normal(size=(400, 12)), RANDOM.normal(size=(20, 12))
+ROWS, QUERIES = RANDOM.normal(size=(400, 16)), RANDOM.normal(size=(20, 16))
 
 
 def assert_same_graph(found, expected):
@@ -41,7 +41,7 @@ def assert_same_answers(rows, queries, **options):
         {"metric": "sqeuclidean"},
         {"metric": "cosine"},
         {"p": 1},
-        {"metric": "seuclidean", "metric_params": {"V": np.arange(1.0, 13)}},
+        {"metric": "seuclidean", "metric_params": {"V": np.arange(1.0, 17)}},
         {"metric": "mahalanobis", "metric_params": {"VI": np.linalg.inv(np.cov(ROWS.T))}},
     ],
 )
@@ -49,10 +49,12 @@ def test_answers_are_those_of_scikit_learn(options):
     assert assert_same_answers(ROWS, QUERIES, **options).collection_.dtype == np.float64
 
 
+@pytest.mark.filterwarnings("ignore:Mind that")
 def test_few_dimensions_sparse_rows_and_a_metric_that_only_scikit_learn_has():
     assert list(assert_same_answers(ROWS[:, :2], QUERIES[:, :2]).collection_.indexes) == ["rtree"]
     assert assert_same_answers(*(sparse.csr_array(each * (each > -1)) for each in (ROWS, QUERIES))).collection_.sparse
     assert assert_same_answers(ROWS, QUERIES, metric="canberra").collection_ is None
+    assert assert_same_answers(ROWS, QUERIES, p=0.5).collection_ is None
     with pytest.raises(ValueError, match="index= needs"):
         ours.NearestNeighbors(metric="canberra", index="flat").fit(ROWS)
 
@@ -63,7 +65,7 @@ def test_a_row_among_its_copies_is_not_its_own_neighbour():
 
 
 def test_an_approximate_estimator_outlives_its_store_in_a_pickle():
-    rows = RANDOM.normal(size=(3000, 12))
+    rows = RANDOM.normal(size=(3000, 16))
     fitted = ours.NearestNeighbors(recall=0.9).fit(rows)
     found, saved = fitted.kneighbors(return_distance=False), pickle.dumps(fitted)
     fitted.collection_.close()
@@ -77,7 +79,7 @@ def test_graphs_serve_the_estimators_that_take_them_precomputed():
         rows, nearest = ROWS[:100], module.KNeighborsTransformer(n_neighbors=20)
         steps = [
             (nearest, Isomap(n_neighbors=10, metric="precomputed", eigen_solver="dense")),
-            (module.RadiusNeighborsTransformer(radius=3.3), DBSCAN(3.3, metric="precomputed")),
+            (module.RadiusNeighborsTransformer(radius=4.0), DBSCAN(4.0, metric="precomputed")),
             (nearest, neighbors.KNeighborsClassifier(metric="precomputed")),
         ]
         embedding, clustering, classifier = (make_pipeline(*each) for each in steps)

@@ -18,8 +18,9 @@ from cbindex.collection.collection import Collection
 from cbindex.collection.store import create
 from cbindex.errors import InputError
 from cbindex.kernels.sparse import starts_of
+from cbindex.metrics.metric import Metric
 
-_TREE_DIM = 8  # up to here a tree rules out more rows than 8-bit codes do
+_TREE_DIM = 12  # up to here a tree rules out more rows than 8-bit codes do
 _METRICS = {
     **dict.fromkeys(("euclidean", "l2", "sqeuclidean"), "l2"),
     **dict.fromkeys(("manhattan", "cityblock", "l1"), "l1"),
@@ -44,32 +45,41 @@ class _Indexed(BaseEstimator):  # type: ignore[misc]
         """Index the rows of X, (n, dim), dense or sparse."""
         if self.recall is not None:
             check_scalar(self.recall, "recall", Real, min_val=0, max_val=1, include_boundaries="right")
-        if not self._is_served() or isinstance(X, neighbors.KDTree | neighbors.BallTree):
-            if self.index is not None:
-                raise InputError(f"index= needs rows, and one of the metrics {', '.join(_METRICS)}, with p >= 1")
-            super().fit(X)
-            self.collection_ = None
-            return self
-        X = X._fit_X if isinstance(X, BaseEstimator) else X
-        rows = validate_data(self, X, accept_sparse="csr", order="C")
-        with config_context(assume_finite=True):  # given a fitted estimator, scikit-learn builds no tree of its own
-            super().fit(neighbors.NearestNeighbors(algorithm="brute").fit(rows))
-        self._build()
+        if self.index_params and self.index is None:
+            raise InputError("index_params= needs index=, the structure that they are for")
+        if self._is_served() and not isinstance(X, neighbors.KDTree | neighbors.BallTree):
+            X = X._fit_X if isinstance(X, BaseEstimator) else X
+            rows = validate_data(self, X, accept_sparse="csr", order="C")
+            with config_context(assume_finite=True):  # given a fitted estimator, scikit-learn builds no tree itself
+                super().fit(neighbors.NearestNeighbors(algorithm="brute").fit(rows))
+            if self._takes_metric_params():
+                self._build()
+                return self
+        if self.index is not None:
+            raise InputError(f"index= needs rows, and a true distance among the metrics {', '.join(_METRICS)}")
+        super().fit(X)
+        self.collection_ = None
         return self
 
-    def _is_served(self) -> bool:
-        """Whether cbindex has the metric. Parameters that it does not know, such as a cosine's weights, change it."""
-        if isinstance(self.metric_params, dict) and self.metric_params.keys() - {"p", *_TAKES.get(self.metric, ())}:
+    def _takes_metric_params(self) -> bool:
+        """scikit-learn also takes some that make no distance, such as p < 1 or an indefinite VI."""
+        try:
+            options = _metric_options(self.effective_metric_, self.effective_metric_params_)
+            Metric.named(options.pop("metric"), self.n_features_in_, **options)
+        except (KeyError, ValueError):
             return False
+        return True
+
+    def _is_served(self) -> bool:
+        """Whether cbindex has a metric of this name, and knows the names of its parameters."""
         if not isinstance(self.metric, str) or self.metric not in _METRICS:
             return False
-        order = self.metric_params.get("p", self.p) if isinstance(self.metric_params, dict) else self.p
-        return _METRICS[self.metric] != "minkowski" or (isinstance(order, Real) and float(order) >= 1)
+        return set(self.metric_params or ()) <= {"p", *_TAKES.get(self.metric, ())}
 
     def _build(self) -> None:
         rows, sparse = self._fit_X, issparse(self._fit_X)
         options = _metric_options(self.effective_metric_, self.effective_metric_params_)
-        self._structure = self.index
+        self._structure = self.index  # None leaves the choice to the collection
         if self.index is None and not sparse and (rows.shape[1] <= _TREE_DIM or self.recall is None):
             self._structure = "rtree" if rows.shape[1] <= _TREE_DIM else "flat"
         dtype = np.float32 if rows.dtype in (np.float32, np.uint8) else np.float64
@@ -224,12 +234,10 @@ def _metric_options(name: str, given: dict[str, Any]) -> dict[str, Any]:
     metric = _METRICS[name]
     if metric == "minkowski":
         return {"metric": metric, "p": given.get("p", 2), "weights": given.get("w")}
-    if name == "seuclidean" and "V" in given:
+    if name == "seuclidean":
         return {"metric": metric, "weights": 1 / np.asarray(given["V"], float)}
-    if name == "mahalanobis" and given.keys() & {"V", "VI"}:
+    if name == "mahalanobis":
         return {"metric": metric, "covariance": np.linalg.inv(given["VI"]) if "VI" in given else given["V"]}
-    if name in ("seuclidean", "mahalanobis"):
-        raise InputError(f"the {name} metric needs the rows' variances or covariance, as metric_params={{'V': ...}}")
     return {"metric": metric}
 
 
