@@ -163,6 +163,7 @@ def reductions(sets, options):
             for signature in "words", "ca", "lsa", "plsa", "lda":
                 start = time.process_time()
                 library.prepare(signature, words=5000)
+                library.search(0, signature=signature)  # loads the kernels
                 built = time.process_time()
                 for keyframe in range(100):
                     library.search(keyframe, signature=signature)

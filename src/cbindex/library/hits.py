@@ -1,6 +1,6 @@
 """The results of a search."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cbindex.features.geometry import Match
-from cbindex.library.catalogue import Catalogue, Keyframe
+from cbindex.library.catalogue import File, Keyframe
 from cbindex.media.images import Box
 
 
@@ -44,20 +44,22 @@ class Hit:
     query_span: tuple[float, float] | None = None  # for a clip: the part of it that `span` then shows
 
 
-def best_of_each_shot(catalogue: Catalogue, ranked: Iterable[Scored], most: int | None) -> list[Hit]:
+def best_of_each_shot(
+    locate: Callable[[int], tuple[File, Keyframe]], ranked: Iterable[Scored], most: int | None
+) -> list[Hit]:
     """The first `most` shots in a ranking of keyframes."""
     hits: dict[tuple[int, int], Hit] = {}
     for scored in ranked:
-        keyframe = catalogue.keyframe(scored.keyframe)
+        file, keyframe = locate(scored.keyframe)
         if (keyframe.file, keyframe.shot) not in hits:
-            hits[keyframe.file, keyframe.shot] = _hit(catalogue, keyframe, scored)
+            hits[keyframe.file, keyframe.shot] = _hit(file, keyframe, scored)
             if len(hits) == most:
                 break
     return list(hits.values())
 
 
-def _hit(catalogue: Catalogue, keyframe: Keyframe, scored: Scored) -> Hit:
-    file, match = catalogue.file(keyframe.file), scored.match
+def _hit(file: File, keyframe: Keyframe, scored: Scored) -> Hit:
+    match = scored.match
     common = scored.distance, keyframe.id, file.id, keyframe.span
     if match is None or not match.verified:
         return Hit(file.path, keyframe.time, scored.score, False, *common)

@@ -79,7 +79,7 @@ class Plan:
         request = Request((self.k or 0) + len(rejected), self.radius, self.options)
         while True:
             ranked = self._learn(shelves, request) if self.learns else self._rank(shelves, self.positives[0], request)
-            hits = best_of_each_shot(shelves.catalogue, (one for one in ranked if one.keyframe not in rejected), self.k)
+            hits = best_of_each_shot(shelves.locator(), (one for one in ranked if one.keyframe not in rejected), self.k)
             if len(hits) == self.k or self.radius is not None or len(ranked) < request.depth:
                 by_default = not self.weights and not self.learns
                 return traced(shelves, self.positives[0], hits)[: self.k] if by_default else hits

@@ -8,7 +8,7 @@ import io
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from cbindex.collection.collection import Collection
 from cbindex.collection.store import Store
 from cbindex.kernels.sparse import SparseRows
 from cbindex.library import registry
-from cbindex.library.catalogue import Catalogue, File
+from cbindex.library.catalogue import Catalogue, File, Keyframe
 from cbindex.library.frames import Decoded, Frame, Packed, Settings
 from cbindex.library.recipes import FromPixels, Ranking, Recipe, Request
 from cbindex.library.reels import Reels
@@ -26,6 +26,7 @@ from cbindex.threads import in_parallel, slices
 
 _SAMPLE = 2000  # keyframes that a model learns from
 _CHUNK = 2048  # keyframes whose rows are in memory at once, and the most that may wait for a model
+_LOCATED = 4096
 _GROWTH, _LATE_GROWTH, _LATE = 2, 8, 8192  # beyond _LATE keyframes a vocabulary is full size and changes little
 
 _log = logging.getLogger("cbindex")
@@ -69,6 +70,7 @@ class Shelves:
         self.store = store
         self.catalogue = Catalogue(store.blobs)
         self.reels = Reels(store, self.catalogue)
+        self._locate = lru_cache(_LOCATED)(partial(_locate, self.catalogue))
         self._loaded: dict[str, tuple[int, Shelf]] = {}
 
     @cached_property
@@ -89,6 +91,10 @@ class Shelves:
             shelf = Shelf(registry.restored(name, state.settings, model), collection)
             self._loaded[name] = state.generation, shelf
         return shelf
+
+    def locator(self) -> Callable[[int], tuple[File, Keyframe]]:
+        """A function from a keyframe's id to its file and itself, whose answers are kept until the next commit."""
+        return partial(self._locate, self.store.version)
 
     def describer(self) -> Callable[[Array], Packed]:
         """A function that takes from a picture's pixels all that the library keeps of it."""
@@ -191,6 +197,11 @@ class Shelves:
 
     def _save(self, name: str, state: _State) -> None:
         self.catalogue.write("signatures", self.catalogue.read("signatures", {}) | {name: asdict(state)})
+
+
+def _locate(catalogue: Catalogue, _version: int, number: int) -> tuple[File, Keyframe]:
+    keyframe = catalogue.keyframe(number)
+    return catalogue.file(keyframe.file), keyframe
 
 
 def _label(name: str, state: _State) -> str:
