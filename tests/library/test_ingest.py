@@ -49,7 +49,7 @@ def test_bad_files_are_skipped_with_their_reasons(empty, tmp_path):
         empty.add(tmp_path / "mistyped")
 
 
-def test_only_changed_content_is_read_again(empty, tmp_path, monkeypatch):
+def test_only_changed_content_is_read_again(empty, tmp_path):
     kept, touched, moved, replaced = save_scenes(tmp_path / "photos", range(4))
     empty.add(kept.parent)
     keyframes = empty.file(moved).keyframes
@@ -57,12 +57,10 @@ def test_only_changed_content_is_read_again(empty, tmp_path, monkeypatch):
     moved = moved.rename(moved.with_name("renamed.png"))
     Image.fromarray(scene(9)).save(replaced)
     read, (accepts, reader) = [], ingest.READERS[0]
-    monkeypatch.setattr(
-        ingest, "READERS", [ingest.Reader(accepts, lambda path, *rest: read.append(path) or reader(path, *rest))]
-    )
+    readers = [ingest.Reader(accepts, lambda path, *rest: read.append(path) or reader(path, *rest))]
 
     expected = {"000.png": "unchanged", "001.png": "unchanged", "renamed.png": "moved", "003.png": "updated"}
-    assert statuses(empty.add(kept.parent)) == expected
+    assert statuses(empty.add(kept.parent, readers=readers)) == expected
     assert (read, len(empty), empty.file(moved).keyframes) == ([replaced], 4, keyframes)
     assert [best(empty, scene(seed)) for seed in (2, 3, 9)] == [moved, None, replaced]
 
@@ -148,16 +146,16 @@ def test_searches_go_on_while_two_writers_add_and_remove(empty, photos):
     assert len(empty.collection("asmk")) == len(empty.collection("colour")) == 9
 
 
-def test_a_hit_is_a_shot_at_its_best_keyframe(empty, tmp_path, monkeypatch):
+def test_a_hit_is_a_shot_at_its_best_keyframe(empty, tmp_path):
     wide = scene(0, (400, 150))
 
     def read(path, settings, describe, threads):
         pan = [Still(describe(wide[:, left : left + 200]), 0, left / 100, (0, 3)) for left in (0, 100, 200)]
         return Content("video", (200, 150), [*pan, Still(describe(scene(1)), 1, 3.5, (3, 4))], damage="cut short")
 
-    monkeypatch.setattr(ingest, "READERS", [ingest.Reader(lambda path: True, read)])
+    readers = [ingest.Reader(lambda path: True, read)]
     (tmp_path / "tape").write_bytes(b"frames")
-    assert statuses(empty.add(tmp_path / "tape")) == {"tape": "partial"}
+    assert statuses(empty.add(tmp_path / "tape", readers=readers)) == {"tape": "partial"}
     for signature in None, "asmk":
         hits = empty.search(wide[:, 110:300], k=2, signature=signature)
         assert [(hit.time, hit.span) for hit in hits] == [(1.0, (0, 3)), (3.5, (3, 4))]
