@@ -74,7 +74,9 @@ def _verify(environment: Environment, bundle: str) -> None:
 def _check_answers(view: View, entry: SegmentEntry, index: str) -> None:
     """An exact structure must hold each row once and agree with a scan; an approximate one must come near."""
     whole = replace(entry, dead=0, graves=None)
-    indexed, plain = (View(replace(view.manifest, segments=[e]), view.shelf) for e in (whole, replace(whole, built={})))
+    indexed, plain = (
+        View(replace(view.manifest, segments=[e]), view.shelf).searcher for e in (whole, replace(whole, built={}))
+    )
     queries = view.shelf.segment(entry).take(np.unique(np.linspace(0, entry.rows - 1, _QUERIES, dtype=int)))
     exact = view.manifest.indexes[index].recipe().exact_search()
     settings = vars(exact) if exact else {}

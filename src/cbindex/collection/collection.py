@@ -102,11 +102,11 @@ class Collection:
         """The k nearest rows of one query (dim,) or of a batch (n, dim). Exact, unless asked otherwise.
 
         `recall` asks for that mean share of the true neighbours. `index` names one made by `create_index`, and
-        `parameters` are that structure's own.
+        `parameters` are that structure's own, or `sampled_radius=True` to answer by range queries.
         """
         snapshot = self._environment.pin()
         try:
-            return self._view(snapshot).search(queries, k, recall, where, index, threads, parameters)
+            return self._view(snapshot).searcher.search(queries, k, recall, where, index, threads, parameters)
         finally:
             snapshot.pins.pop()
 
@@ -123,7 +123,7 @@ class Collection:
     ) -> Hits:
         """All rows within `radius`, its boundary included. The options are those of `search`."""
         with self._reading() as view:
-            return view.range(queries, radius, recall, where, index, threads, parameters)
+            return view.searcher.range(queries, radius, recall, where, index, threads, parameters)
 
     def get(self, ids: Any) -> Any:
         """The stored rows, in the order asked: an array, a scipy CSR array, or `SparseRows` if they have payloads."""

@@ -51,6 +51,7 @@ class Indexer:
         """None if the index has nothing to build for these rows."""
         entry, points = self.indexes[name], self._points
         recipe, model = entry.recipe(), None
+        recipe.check(points.raw, 0)
         if len(points) < recipe.least_rows or recipe.scans(points.metric, self._manifest.schema.sparse):
             return None
         if recipe.Model and entry.model and len(points) < (entry.fitted_rows if refit else 2 * entry.fitted_rows):

@@ -56,7 +56,8 @@ class Plan:
         self.ordered = self.results if k else _results(k, room)
         # What the commonest call touches, sliced ahead of time.
         self.first_query, self.stats = self.inbox[0], self.results.tally[ROWS : NODES + 1]
-        self.first_ids, self.first_distances = self.ordered.positions[:k], self.ordered.distances[:k]
+        ids, distances = self.ordered.positions[:k], self.ordered.distances[:k]
+        self.first_hits = {1: (ids, distances), 2: (ids[None], distances[None])}  # by the query's ndim
 
         self._walks = []
         for number in sorted(range(len(stages)), key=lambda number: -stages[number].segment.count):

@@ -10,7 +10,7 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.collection.calibration import Calibration
-from cbindex.collection.filters import Group, passing
+from cbindex.collection.filters import Group
 from cbindex.collection.manifest import AUTOMATIC, Manifest, SegmentEntry
 from cbindex.collection.plan import Stage
 from cbindex.collection.segment import Shelf
@@ -63,17 +63,10 @@ class Planner:
             self._recipes[index] = self._manifest.indexes[index].recipe()
         return self._recipes[index]
 
-    def allowed(self, entry: SegmentEntry, where: Group | None) -> Array | None:
-        live = self._shelf.live(entry)
-        if where is None:
-            return live
-        passed = passing(where, self._shelf.segment(entry).column, entry.rows)
-        return passed if live is None else passed & live
-
     def stages(self, question: Question) -> tuple[list[Stage], int]:
         """Also returns how many rows may be returned at all."""
         index, search = self._named(question)
-        masks = [(entry, self.allowed(entry, question.where)) for entry in self._manifest.segments]
+        masks = [(entry, self._shelf.allowed(entry, question.where)) for entry in self._manifest.segments]
         parts = [
             _Part(entry, mask, entry.rows if mask is None else int(np.count_nonzero(mask))) for entry, mask in masks
         ]

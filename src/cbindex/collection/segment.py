@@ -11,6 +11,7 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.collection.batch import Batch, concatenate_rows, sparse_chunk
+from cbindex.collection.filters import Group, passing
 from cbindex.collection.manifest import Manifest, SegmentEntry, from_json
 from cbindex.collection.metadata import Column
 from cbindex.collection.schema import Rows, Schema
@@ -172,6 +173,14 @@ class Shelf:
             return None
         live: Array = self.load(graves, lambda: np.unpackbits(self.source(graves, "dead"), count=entry.rows) == 0)
         return live
+
+    def allowed(self, entry: SegmentEntry, where: Group | None) -> Array | None:
+        """A bool per row, for being live and passing the filter; None if nothing excludes any."""
+        live = self.live(entry)
+        if where is None:
+            return live
+        passed = passing(where, self.segment(entry).column, entry.rows)
+        return passed if live is None else passed & live
 
     def live_rows(self, entry: SegmentEntry) -> Array:
         live = self.live(entry)

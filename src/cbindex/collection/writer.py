@@ -46,6 +46,8 @@ class Writer:
         cap = self._cap(len(rows.columns) / len(rows) if isinstance(rows, SparseRows) else 0)
         for part in slices(len(rows), cap):
             piece = self._schema.converted(rows[part], self._schema.dtype, self._shelf.metric(), "row", part.start)
+            for index in self.manifest.indexes.values():
+                index.recipe().check(piece, part.start)
             fields = {name: Column(column.keys, column.codes[part]) for name, column in columns.items()}
             self._settle(cap, Batch(narrowed(piece), ids[part], fields))
         return ids

@@ -67,6 +67,15 @@ class Ca(Proposer):
     def serves(self, metric: Metric) -> bool:
         return metric.name != "hamming"
 
+    def check(self, rows: Array | SparseRows, first: int) -> None:
+        if not self.reduced and (rows.values if isinstance(rows, SparseRows) else rows).min(initial=0) < 0:
+            entries = rows if isinstance(rows, SparseRows) else SparseRows.from_dense(rows)
+            place = np.argmax(entries.values < 0)
+            raise InputError(
+                f"the structure ca takes counts, but row {first + np.searchsorted(entries.starts, place, 'right') - 1} "
+                f"holds {entries.values[place]}; for rows that are coordinates already, make it with reduced=True"
+            )
+
     def fit(self, points: Points, random: np.random.Generator) -> Axes:
         sample = Points(points.raw[points.sample(_FITTED_ROWS, random)], points.metric)
         columns, loadings, inertias, mass = np.empty(0, np.int32), np.empty((0, 0)), np.empty(0), 1.0
@@ -74,7 +83,7 @@ class Ca(Proposer):
             leading = _leading(sample.raw, self.axes or _MOST_AXES)
             inertias, mass = (without_outliers(leading) ** 2).mean(axis=0), 0.0
             loadings = np.empty((0, len(inertias)))
-        elif len(columns := np.unique((rows := _counts(sample)).columns[rows.values > 0])):
+        elif len(columns := np.unique((rows := sample.sparse()).columns[rows.values > 0])):
             table = _table(rows, columns)
             with one_blas_thread():
                 _, loadings, inertias = fit_correspondence(table, self.axes or _USUAL_AXES)
@@ -125,16 +134,6 @@ class Ca(Proposer):
         return not self.reduced or metric.name == "cosine"
 
 
-def _counts(points: Points) -> SparseRows:
-    rows = points.sparse()
-    if (rows.values < 0).any():
-        raise InputError(
-            f"the structure ca takes counts, but a row holds {rows.values.min()}; "
-            "for rows that are coordinates already, make the index with reduced=True"
-        )
-    return rows
-
-
 def _table(rows: SparseRows, columns: Array) -> Sparse:
     """The given columns of the rows, in float64."""
     if len(columns) < rows.dim:
@@ -157,7 +156,7 @@ def _coordinates(points: Points, axes: Axes) -> tuple[Array, Array]:
     if not axes.mass:
         leading = _leading(points.raw, axes.count)
         return np.pad(leading, ((0, 0), (0, count - leading.shape[1]))), np.ones(len(points))
-    rows = _counts(points)
+    rows = points.sparse()
     if not len(axes.columns):
         return np.zeros((len(rows), count)), np.ones(len(rows))
     table = _table(rows, axes.columns)

@@ -1,9 +1,11 @@
 """Beam search on a graph of 4-bit records."""
 
+import math
+
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.indexes.scoring import QuickProjector, Ruler, rerank, spreads_for
+from cbindex.indexes.scoring import QuickProjector, Ruler, rerank
 from cbindex.kernels.collector import Collector
 from cbindex.kernels.jit import inline, kernel
 from cbindex.kernels.lists import least_slot
@@ -58,7 +60,7 @@ class Beam(Struct):
             ruler,
             Shortlist.empty(1, max(width // 2, k) + 1),
             width,
-            spreads_for(2 * width / max(k, 5)),
+            2.5 + 0.5 * math.log2(width / max(k, 5)),
             query,
             keys,
             keys.view(np.int64),

@@ -6,7 +6,7 @@ from bisect import bisect_right
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.indexes.scoring import QuickAxes, QuickProjector, Ruler, rerank, spreads_for
+from cbindex.indexes.scoring import QuickAxes, QuickProjector, Ruler, rerank
 from cbindex.indexes.structure import Request, Walk
 from cbindex.kernels.codes import RUN, Coded
 from cbindex.kernels.collector import Collector
@@ -164,7 +164,12 @@ def probing(clusters: Clusters, coding: Coding, request: Request, probes: int) -
     return Walk(
         _probe,
         Probe(
-            projector, itinerary, gather, coding.ruler(capacity), float(clusters.peak_lifts.max()), spreads_for(probes)
+            projector,
+            itinerary,
+            gather,
+            coding.ruler(capacity),
+            float(clusters.peak_lifts.max()),
+            0.8 + 0.3 * math.log2(probes),
         ),
     )
 

@@ -99,11 +99,6 @@ class QuickProjector(Struct):
         return address_of(self.out)
 
 
-def spreads_for(effort: float) -> float:
-    """For `rerank`. It grows with the effort, so that it does not cap the recall."""
-    return 2 + 0.5 * math.log2(effort)
-
-
 @inline
 def rerank(
     found: Collector, q: int, ruler: Ruler, shortlist: Shortlist, entry: int, rows: Array, spreads: float
@@ -112,7 +107,7 @@ def rerank(
 
     Its items are rows, or places in `rows` unless that is empty. The most promising go first. How far off their
     estimates were then says which of the rest deserve a look: those that would be hits if they were `spreads`
-    deviations luckier than usual.
+    deviations luckier than usual. A walk lets that grow with its effort, so that it does not cap the recall.
     """
     count, scores = shortlist.counts[entry], address_of(shortlist.scores, entry)
     if not count:

@@ -85,6 +85,9 @@ class Structure(Parameters):
         """Whether it has nothing to build for these rows, and answers by a plain scan."""
         return False
 
+    def check(self, rows: Array | SparseRows, first: int) -> None:
+        """Refuse rows that it could never index, before they are stored. Errors number them from `first`."""
+
     def fit(self, points: Points, random: np.random.Generator) -> Any:
         """Learn a model that later segments share, until one of twice the size fits a new one."""
         return None
