@@ -99,7 +99,7 @@ def train_vocabulary(descriptors: Array, size: int, *, seed: int = 0, threads: i
 
 
 def _centres(descriptors: Array, count: int, seed: int) -> Array:
-    return np.asarray(np.rint(kmeans(descriptors, count, seed=seed, threads=1)), np.uint8)
+    return np.asarray(np.rint(kmeans(descriptors, count, iterations=5, seed=seed, threads=1)), np.uint8)
 
 
 def _vocabulary(cells: Array, words: list[Array]) -> Vocabulary:

@@ -18,7 +18,7 @@ class Settings:
     side: int = 512  # pictures are shrunk to fit a square of this size
     contrast: float = 0.01
     stored_features: int = 560  # with a thumbnail, these fill nine pages of the store
-    query_features: int = 1000  # a query has clutter around what it shows, so it keeps more
+    query_features: int = 700  # a query has clutter around what it shows, so it keeps more
 
 
 class Frame(Protocol):
