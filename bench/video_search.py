@@ -174,7 +174,7 @@ def add_speed(args):
 
 
 def duplicates_speed(args):
-    """Seconds for `duplicates` on 250 files, and on each tenth of them: 50 clips, each with four edits in turn."""
+    """Seconds for `duplicates` on 250 files, and on five sets of 25 of them: 50 clips, each with four edits in turn."""
     truth = edited_copies(args.data, args.cache, 50)
     by_clip = [[path for path in truth if truth[path][0] == clip] for clip in range(50)]
     groups = [
@@ -184,13 +184,12 @@ def duplicates_speed(args):
     def timed(chosen):
         with Library() as library:
             library.add([path for group in chosen for path in group])
-            began = time.perf_counter()
+            began, began_cpu = time.perf_counter(), time.process_time()
             pairs = library.duplicates()
-            return time.perf_counter() - began, len(pairs)
+            return time.perf_counter() - began, time.process_time() - began_cpu, len(pairs)
 
     timed(groups[:2])  # loads the kernels
-    small, large = np.mean([timed(groups[tenth::10]) for tenth in range(10)], axis=0), timed(groups)
-    print(
-        f"25 files: {small[0]:.2f} s, {small[1]:.0f} pairs;  "
-        f"250 files: {large[0]:.2f} s, {large[1]} pairs;  {large[0] / small[0]:.1f}x"
-    )
+    small, large = np.mean([timed(groups[tenth::10]) for tenth in range(0, 10, 2)], axis=0), timed(groups)
+    for files, (seconds, cpu, pairs) in {25: small, 250: large}.items():
+        print(f"{files:3} files: {seconds:.2f} s ({cpu:.2f} s of CPU), {pairs:.0f} pairs")
+    print(f"ten times the files: {large[0] / small[0]:.1f}x the time ({large[1] / small[1]:.1f}x the CPU)")

@@ -65,7 +65,7 @@ def _sources(shelves: Shelves, clip: Content, track: Track, threads: int | None)
         reel, hits = shelves.reels[file], []
         found = shared_footage(ours, Side.of(reel), proposed[file])
         for each in found.segments if found else ():
-            hit = reel.hit(each.b_start, 1 + (each.a_end - each.a_start) * each.agreement, verified=True)
+            hit = reel.hit(each.b_start, 1 + each.seconds * each.agreement, verified=True)
             asked = each.a_start, min(each.a_end, round(clip.details["duration"], 3))
             mirrored = bool(np.linalg.det(each.transform) < 0)
             hits.append(replace(hit, span=reel.clipped(each.b_start, each.b_end), query_span=asked, mirrored=mirrored))

@@ -25,7 +25,7 @@ from cbindex.video.track import STRIP, Track, TrackRecorder, evenly_spaced
 
 LAYOUT_SCALE = 400  # from a unit vector to bytes
 
-_KEYFRAME_SIDE = 400  # SIFT is half the cost of adding a video, and the track makes up for the detail
+_KEYFRAME_SIDE = 360  # SIFT is half the cost of adding a video, and the track makes up for the detail
 _MOST_THREADS = 4  # for one file; others are being read beside it
 _SAME_LAYOUT = 0.95  # cosine; a sample this like the last one kept adds nothing to the index
 _SUFFIXES = ".3gp .asf .avi .dv .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ogv .rm .rmvb .vob .webm .wmv"

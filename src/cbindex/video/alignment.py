@@ -15,7 +15,7 @@ _PROBE = 20  # samples round the keyframe that are fitted first
 _LEAST_PROBE = 12  # of which this many must agree
 _SPEEDS = 2 ** (np.arange(-9, 10) / 9)
 _HOPELESS, _AGREED, _SURE = 0.25, 0.68, 0.88  # mean agreement of a probe
-_SLIDE = 4  # samples
+_SLIDE, _NEARBY = 4, 24  # samples
 _CLOSE = 0.03
 _CONTINUES = 0.45  # agreement of one further sample
 _MOVING, _MOVES_ALIKE = 0.15, 0.3
@@ -31,6 +31,11 @@ class Segment:
     b_end: float
     agreement: float = 1.0
     transform: Array = field(default_factory=lambda: np.eye(3), compare=False, repr=False)
+
+    @property
+    def seconds(self) -> float:
+        """Its length where it is shorter."""
+        return min(self.a_end - self.a_start, self.b_end - self.b_start)
 
     def swapped(self) -> "Segment":
         back = np.linalg.inv(self.transform)
@@ -79,9 +84,9 @@ class Probe:
                 best = fit
         if best is None or best.agreement < _HOPELESS:
             return None
-        if best.agreement < _SURE:
+        if best.agreement < (_SURE if best is plain else 1 - _CLOSE):
             best = self._refitted(best, 0)
-        if best is not plain and _AGREED - 0.2 < best.agreement < 1 - _CLOSE:
+        if best is not plain and _AGREED - 0.2 < best.agreement < 1 - _CLOSE / 2:
             best = self._slid(best)
         return best if best.agreement > _AGREED and best.moves_alike else None
 
@@ -101,7 +106,8 @@ class Probe:
         """The better of `fit` and what follows from tightening its overlay on samples `shift` later in b."""
         pairs = evenly_spaced(len(fit.rows), 3)
         columns = (fit.columns[pairs] + shift).clip(0, len(self._samples[1]) - 1)
-        other = self._line(fit.overlay.tightened(self._greys[0][fit.rows[pairs]], self._greys[1][columns]).transform)
+        tighter = fit.overlay.tightened(self._greys[0][fit.rows[pairs]], self._greys[1][columns])
+        other = self._line(tighter.transform, max(0, columns[0] - _NEARBY), columns[-1] + _NEARBY)
         return other if other and other.agreement > fit.agreement + 0.002 else fit
 
     def _slid(self, fit: Fit) -> Fit:
@@ -113,11 +119,14 @@ class Probe:
                     break
         return fit
 
-    def _line(self, transform: Array) -> Fit | None:
+    def _line(self, transform: Array, first: int = 0, stop: int | None = None) -> Fit | None:
+        """The best fit under one transform, among the searched samples from `first` to `stop`."""
         overlay = Overlay.of(transform, *self._boxes)
         if overlay is None:
             return None
-        ours, theirs = (self._describe(overlay, side, self._samples[side], self._greys[side]) for side in (0, 1))
+        searched = self._samples[1][first:stop]
+        ours = self._describe(overlay, 0, self._samples[0], self._greys[0])
+        theirs = self._describe(overlay, 1, searched, self._greys[1][first:stop])
         count, needed = len(ours), min(len(ours), len(theirs), _LEAST_PROBE)
         speeds = _SPEEDS if count > 1 else np.ones(1)
         slants = np.round(speeds[:, None] * (np.arange(count) - count // 2)).astype(int)
@@ -127,12 +136,12 @@ class Probe:
         best_rows = np.sort(lines, axis=1)[:, -needed:].mean(axis=1)
         merit = best_rows + 0.05 * lines.mean(axis=1)
         # Where nothing moves, the plainest explanation wins: the same speed, and the same start.
-        merit[speeds == 1] += 0.001 + 0.001 * (self._samples[1] == self._samples[0][count // 2])
+        merit[speeds == 1] += 0.001 + 0.001 * (searched == self._samples[0][count // 2])
         speed, centre = np.unravel_index(merit.argmax(), merit.shape)
         rows = np.sort(np.argsort(lines[speed, :, centre])[-needed:])
         columns = (centre + slants[speed, rows]).clip(0, len(theirs) - 1)
         alike = _move_alike(ours[rows], theirs[columns])
-        return Fit(overlay, rows, columns, float(speeds[speed]), float(best_rows[speed, centre]), alike)
+        return Fit(overlay, rows, first + columns, float(speeds[speed]), float(best_rows[speed, centre]), alike)
 
     def _follow(self, fit: Fit, a_origin: int, b_origin: float, direction: int) -> tuple[int, float]:
         """The last samples that agree. Each stride may bend the line a little, so errors of speed do not add up."""
@@ -156,7 +165,7 @@ class Probe:
             a, b = a + int(steps[last]), float(np.clip(paths[path, last], 0, b_length - 1))
             if last < stride // 2:
                 break
-            speed = (b - b_origin) / (a - a_origin)
+            speed = float(np.clip((b - b_origin) / (a - a_origin), _SPEEDS[0], _SPEEDS[-1]))
         return a, b
 
     def _describe(self, overlay: Overlay, side: int, samples: Array, pictures: Array | None = None) -> Array:

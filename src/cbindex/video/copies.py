@@ -15,7 +15,7 @@ Item = TypeVar("Item")
 
 WHOLE = 0.85  # a video of which this share is found elsewhere is all there
 
-_LEAST_SECONDS = 1.0
+_LEAST_SECONDS = 0.9
 _WIDEST_SEARCH = 120.0  # seconds to either side of a keyframe, in a long shot whose keyframes all look alike
 
 
@@ -76,7 +76,7 @@ def overlap(a: Track, b: Track, leads: Sequence[Lead]) -> Overlap | None:
             probe = Probe(a, lead.a_time, b, lead.b_time, (alike.min() - REACH, alike.max() + REACH))
             fit = probe.fit(transform, mirrored=bool(lead.mirrored))
             segment = probe.segment(fit) if fit else None
-        if segment and segment.a_end - segment.a_start >= least and _adds_to(segments, segment):
+        if segment and segment.seconds >= least and _adds_to(segments, segment):
             segments.append(segment)
         elif (patience := patience - 1) == 0:
             break

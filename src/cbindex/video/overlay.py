@@ -40,7 +40,7 @@ def inside_bars(pictures: Array) -> Array:
     box = np.eye(3)
     for axis, lines in enumerate([pictures.transpose(2, 0, 1), pictures.transpose(1, 0, 2)]):
         lines = lines.reshape(SIDE, -1)
-        shown = np.flatnonzero(np.abs(lines - np.median(lines[[0, -1]])).mean(axis=1) > _BAR_LEVEL)
+        shown = np.flatnonzero(np.abs(lines - lines[0].mean()).mean(axis=1) > _BAR_LEVEL)
         if len(shown) > SIDE // 4 and shown[0] > 0 and shown[-1] < SIDE - 1:
             box[axis, [axis, 2]] = (shown[-1] - shown[0]) / SIDE, (shown[0] + 0.5) / SIDE
     return box
