@@ -25,8 +25,7 @@ def library_of_copies(args):
     return library, truth
 
 
-def vpdq_pairs(paths, distance=31, share=0.8):
-    """Pairs in which that share of either video's frames has a match, with the settings of vPDQ's own example."""
+def vpdq_hashes(paths):
     import vpdq
 
     hashes = {}
@@ -34,6 +33,11 @@ def vpdq_pairs(paths, distance=31, share=0.8):
         frames = [bytes.fromhex(frame.hex) for frame in vpdq.computeHash(path) if frame.quality >= 50]
         if frames:
             hashes[path] = np.frombuffer(b"".join(frames), np.uint64).reshape(-1, 4)
+    return hashes
+
+
+def vpdq_pairs(hashes, distance=31, share=0.8):
+    """Pairs in which that share of either video's frames has a match, with the settings of vPDQ's own example."""
     for a, b in combinations(hashes, 2):
         near = np.bitwise_count(hashes[a][:, None] ^ hashes[b]).sum(axis=2) <= distance
         if max(near.any(axis=0).mean(), near.any(axis=1).mean()) >= share:
@@ -68,8 +72,9 @@ def copy_quality(args):
             errors.append(np.abs(np.subtract(found, used)).max())
     print(f"  both ends of the range in the original within 0.5 s: {np.mean(np.array(errors) <= 0.5):.3f}")
     if not args.no_peers and importlib.util.find_spec("vpdq"):
-        report("vPDQ", set(vpdq_pairs(paths)))
-        report("vPDQ, loosened", set(vpdq_pairs(paths, 63, 0.3)))
+        hashes = vpdq_hashes(paths)
+        report("vPDQ", set(vpdq_pairs(hashes)))
+        report("vPDQ, loosened", set(vpdq_pairs(hashes, 63, 0.3)))
     elif not args.no_peers:
         print("vPDQ is not installed: `pip install vpdq` builds it, given FFmpeg's development files")
 

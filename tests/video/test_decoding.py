@@ -1,3 +1,4 @@
+import os
 from fractions import Fraction
 
 import av
@@ -48,7 +49,9 @@ def test_times_come_from_timestamps_and_start_at_the_first_frame(tmp_path):
     ],
 )
 def test_containers_are_told_by_content(tmp_path, suffix, codec):
-    path = encode(tmp_path / f"v.{suffix}", shot("coffee", 30), codec=codec).rename(tmp_path / "café 映像.dat")
+    path = encode(tmp_path / f"v.{suffix}", shot("coffee", 30), codec=codec).rename(
+        tmp_path / os.fsdecode("映像".encode() + b" caf\xe9.dat")
+    )
     video, times, _ = read(path)
     assert (video.frame_count, video.damage) == (30, None)
     assert times == pytest.approx(np.arange(30) / 25, abs=0.05)
@@ -110,3 +113,9 @@ def test_unreadable_files_are_explained(tmp_path):
     for name, cause in [("empty.mp4", "not a video"), ("missing.mp4", "No such file"), ("", "directory")]:
         with pytest.raises(MediaError, match=cause):
             read(tmp_path / name)
+
+
+def test_the_frame_size_may_change_in_mid_stream(tmp_path):
+    parts = [shot("coffee", 12, size=size) for size in [(192, 108), (96, 64)]]
+    joined = b"".join(encode(tmp_path / "v.ts", part).read_bytes() for part in parts)
+    assert [picture.shape[:2] for picture in read(joined)[2]] == [(108, 192)] * 12 + [(64, 96)] * 12

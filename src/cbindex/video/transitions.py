@@ -6,7 +6,7 @@ difference and the edge change ratio of its two ends then decide.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import cv2
 import numpy as np
@@ -33,6 +33,19 @@ _FLASH_SECONDS = 0.45
 _FLASH_RISE = 10.0  # grey levels
 _PAUSE_SECONDS = 2.0  # a longer blank is a shot of its own
 _HALF_SPANS = (0.08, 0.12, 0.2, 0.32, 0.5, 0.72, 1.05)  # seconds from the middle of a gradual change to its ends
+
+
+class _Least(NamedTuple):
+    """The histogram difference and edge change ratio that a kind of transition needs."""
+
+    colour: float
+    edges: float
+
+
+_CLEAR_CUT, _SUBTLE_CUT = _Least(0.22, 0.68), _Least(0.08, 0.45)
+_DISSOLVE, _OTHER_GRADUAL = _Least(0.12, 0.5), _Least(0.28, 0.74)
+_NEW_AFTER_FLASH = _Least(0.25, 0.62)
+_SAME_IN_OTHER_LIGHT = 0.8  # correlation
 
 
 @dataclass(frozen=True)
@@ -81,6 +94,9 @@ class _Stretch:
         ends = self.shown[[first, second]]
         return 1.0 if self.contrast[ends].max() < BLANK_CONTRAST else edge_change_ratio(*self.thumbnails[ends])
 
+    def reaches(self, least: _Least, frame: int) -> bool:
+        return self.colour_change(frame - 1, frame) > least.colour and self.edge_change(frame - 1, frame) > least.edges
+
     def cuts(self) -> list[Transition]:
         """A clear change needs only a calm frame on each side, so that shots of two frames count. A subtle one must
         tower over every step nearby, which also rules out footage that repeats its frames."""
@@ -88,8 +104,7 @@ class _Stretch:
         near = sliding_window_view(np.pad(steps, 2), 5)
         calm = np.maximum(near[:, :2].min(axis=1), near[:, 3:].min(axis=1))
         peaks = [int(frame) for frame in np.flatnonzero(steps > 1.7 * calm + 4)]
-        colour = {frame: self.colour_change(frame - 1, frame) for frame in peaks}
-        clear = [frame for frame in peaks if colour[frame] > 0.22 and self.edge_change(frame - 1, frame) > 0.68]
+        clear = [frame for frame in peaks if self.reaches(_CLEAR_CUT, frame)]
         motion = steps.copy()
         motion[clear] = 0
         reach = round(0.2 * self.rate)
@@ -97,12 +112,7 @@ class _Stretch:
         for frame in sorted(set(peaks) - set(clear)):
             around = np.r_[motion[max(0, frame - reach) : frame - 1], motion[frame + 2 : frame + reach + 1], 0]
             highest = steps[frame] > 2.2 * around.max() + 2 and steps[frame] == motion[frame - 1 : frame + 2].max()
-            if (
-                highest
-                and not self.lit[frame - 1]
-                and colour[frame] > 0.08
-                and self.edge_change(frame - 1, frame) > 0.45
-            ):
+            if highest and not self.lit[frame - 1] and self.reaches(_SUBTLE_CUT, frame):
                 subtle.append(frame)
         return [Transition(frame, frame - 1, frame, "cut") for frame in sorted(clear + subtle)]
 
@@ -137,23 +147,17 @@ class _Stretch:
                     yield Transition(self._halfway(before, after), before, after, "gradual")
 
     def joined(self, transitions: list[Transition]) -> list[Transition]:
-        """One transition for a fade out and in again, and for the two cuts round a single mixed frame."""
-        joined: list[Transition] = []
-        for new in transitions:
-            old = joined[-1] if joined else None
-            if old and self._dim_between(old, new):
+        """One transition for a fade out and in again, for a change found in halves, and for cuts round a mixed frame."""
+        joined = transitions[:1]
+        for new in transitions[1:]:
+            old = joined[-1]
+            touching = old.kind == new.kind and new.before - old.after <= (new.kind == "gradual")
+            if self._dim_between(old, new):
                 dimmest = old.after + int(self.contrast[old.after : new.before + 1].argmin())
                 frame = new.frame if new.kind == "cut" else dimmest
                 joined[-1] = Transition(frame, old.before, new.after, "fade")
-            elif old and old.after == new.before and old.kind == new.kind == "cut":
-                joined[-1] = Transition(old.frame, old.before, new.after, "cut")
-            elif (
-                old
-                and old.kind == new.kind == "gradual"
-                and new.before - old.after <= 1
-                and new.frame - old.frame < self.rate / 2
-            ):
-                joined[-1] = Transition((old.frame + new.frame) // 2, old.before, new.after, "gradual")
+            elif touching and new.frame - old.frame < self.rate / 2:
+                joined[-1] = Transition((old.frame + new.frame) // 2, old.before, new.after, new.kind)
             else:
                 joined.append(new)
         return joined
@@ -168,11 +172,11 @@ class _Stretch:
             return False
         if black[before : after + 1].any() and after - before > _FLASH_SECONDS * self.rate:
             return True
-        if self.contrast[[before, after]].max() < BLANK_CONTRAST:
+        if self.contrast[[before, after]].max() < BLANK_CONTRAST:  # plain colours: only a new hue counts
             return bool(np.ptp(self.small[after].mean(axis=(0, 1)) - self.small[before].mean(axis=(0, 1))) > 40)
-        if correlation(self.thumbnails[before], self.thumbnails[after]) > 0.8:
+        if correlation(self.thumbnails[before], self.thumbnails[after]) > _SAME_IN_OTHER_LIGHT:
             return False
-        return self.edge_change(before, after) > (0.5 if self._blurs(before, after) else 0.74)
+        return self.edge_change(before, after) > (_DISSOLVE if self._blurs(before, after) else _OTHER_GRADUAL).edges
 
     def slow_fades(self, found: list[Transition]) -> Iterator[Transition]:
         """Runs of black between lit footage, reached too slowly for any span to stand out."""
@@ -186,23 +190,23 @@ class _Stretch:
 
     def _flashes(self) -> Iterator[tuple[int, int]]:
         """(before, after): light rises everywhere at once, and soon the same picture is back."""
+        longest = round(_FLASH_SECONDS * self.rate)
         for before in np.flatnonzero(np.diff(self.brightness) > _FLASH_RISE).tolist():
-            rise = (
-                self.brightness[before + 1 : before + 2 + round(_FLASH_SECONDS * self.rate)] - self.brightness[before]
-            )
+            rise = self.brightness[before + 1 : before + 2 + longest] - self.brightness[before]
             back = np.flatnonzero(rise < 0.3 * np.maximum.accumulate(rise))
             if not len(back) or np.mean(self.grey[before + 1] > self.grey[before] - _FLASH_RISE) < 0.9:
                 continue
             after = before + 1 + int(back[0])
             ends = self.thumbnails[[before, after]]
-            if histogram_difference(*quadrant_histograms(ends)) < 0.25 or edge_change_ratio(*ends) < 0.62:
+            colour = histogram_difference(*quadrant_histograms(ends))
+            if colour < _NEW_AFTER_FLASH.colour or edge_change_ratio(*ends) < _NEW_AFTER_FLASH.edges:
                 yield before, after
 
     def _looks_edited(self, before: int, after: int, prominence: float) -> bool:
         """Something that passes the camera changes the picture too, but seldom so much, and in no regular way."""
         colour = self.colour_change(before, after)
-        if colour < 0.28:
-            return colour > 0.12 and prominence > 1.2 and self._blurs(before, after)
+        if colour < _OTHER_GRADUAL.colour:
+            return colour > _DISSOLVE.colour and prominence > 1.2 and self._blurs(before, after)
         fades = self.contrast[[before, after]].min() < 0.4 * self.contrast[[before, after]].max()
         return (
             prominence > 2.5
