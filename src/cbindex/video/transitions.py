@@ -147,7 +147,7 @@ class _Stretch:
                     yield Transition(self._halfway(before, after), before, after, "gradual")
 
     def joined(self, transitions: list[Transition]) -> list[Transition]:
-        """One transition for a fade out and in again, for a change found in halves, and for cuts round a mixed frame."""
+        """Join a fade out and in again, a change found in halves, and the two cuts round a mixed frame."""
         joined = transitions[:1]
         for new in transitions[1:]:
             old = joined[-1]
