@@ -12,7 +12,7 @@ from cbindex.kernels import isa
 from cbindex.kernels.codes import Coded, Codes
 from cbindex.kernels.jit import kernel
 from cbindex.kernels.memory import address_of
-from cbindex.kernels.nibbles import MIDDLE, coded_axes, records_of, score_record, squared_gap
+from cbindex.kernels.nibbles import MIDDLE, coded_axes, records_of, score_records, squared_gap
 from cbindex.kernels.shortlist import Shortlist
 
 
@@ -23,7 +23,7 @@ def score_all(codes, asked, scores):
 
 
 def decoded(coded):
-    return (coded.codes * coded.terms[..., :1].astype(float)).reshape(len(coded.codes), -1)
+    return ((coded.codes - np.int8(coded.offset)) * coded.terms[..., :1].astype(float)).reshape(len(coded.codes), -1)
 
 
 def extremes(count, dim):
@@ -50,23 +50,32 @@ def test_block_scores_are_distances_between_decoded_rows(levels, width):
 
 
 @kernel
-def score_records(records, query, middle, scores):
-    for i in range(len(scores)):
-        scores[i] = score_record(address_of(records, i), records.shape[1], address_of(query), -2.0, middle)
+def score_in_groups(records, nodes, query, middle, scores):
+    for i in range(0, len(scores), 8):
+        score_records(
+            address_of(records),
+            records.shape[1],
+            address_of(nodes, i),
+            address_of(query),
+            -2.0,
+            middle,
+            0.0,
+            address_of(scores, i),
+        )
 
 
 @pytest.mark.parametrize("lines", [1, 4])
 def test_record_scores_are_products_with_decoded_rows(lines):
     used = coded_axes(lines)
-    records = records_of(extremes(20, 128 * lines) * used, np.arange(20.0))
-    halves = records.reshape(20, lines, 1, 64)
+    records = records_of(extremes(24, 128 * lines) * used, np.arange(24.0))
+    halves = records.reshape(24, lines, 1, 64)
     scales = records.view(np.float32)[:, -2:-1]
-    rows = (np.concatenate([halves & 15, halves >> 4], axis=2).reshape(20, -1) - MIDDLE) * used * scales
+    rows = (np.concatenate([halves & 15, halves >> 4], axis=2).reshape(24, -1) - MIDDLE) * used * scales
     for query in (np.full(len(used), 64), np.random.default_rng(0).integers(-64, 65, len(used))):
-        query, scores = (query * used).astype(np.int8), np.zeros(20)
-        score_records(records, query, MIDDLE * query.sum(dtype=float), scores)
+        query, scores = (query * used).astype(np.int8), np.zeros(24, np.float32)
+        score_in_groups(records, np.arange(24, dtype=np.int32), query, MIDDLE * query.sum(dtype=float), scores)
         np.testing.assert_allclose(
-            scores, (rows**2).sum(axis=1) + np.arange(20) - 2 * rows @ query, rtol=1e-5, atol=1e-2
+            scores, (rows**2).sum(axis=1) + np.arange(24) - 2 * rows @ query, rtol=1e-5, atol=1e-2
         )
 
 

@@ -9,14 +9,23 @@ from cbindex.indexes.scoring import QuickProjector, Ruler, rerank
 from cbindex.kernels.collector import Collector
 from cbindex.kernels.jit import inline, kernel
 from cbindex.kernels.lists import least_slot
-from cbindex.kernels.memory import address_of, aligned, lowest_bit, prefetch_bytes
-from cbindex.kernels.nibbles import BEAM_STEP, MIDDLE, beam_key, insert_key, score_record, unexpanded
-from cbindex.kernels.shortlist import Shortlist, whole_blocks
-from cbindex.kernels.simd import QUERY_PEAK, quantise
+from cbindex.kernels.memory import LINE, address_of, aligned, lowest_bit, prefetch, prefetch_bytes, read
+from cbindex.kernels.nibbles import (
+    BEAM_STEP,
+    GROUP,
+    MIDDLE,
+    append_unseen,
+    beam_key,
+    insert_key,
+    score_records,
+    unexpanded,
+)
+from cbindex.kernels.shortlist import NO_LIMIT, Shortlist, whole_blocks
+from cbindex.kernels.simd import BLOCK, QUERY_PEAK, quantise
 from cbindex.kernels.structs import Struct
 
 _NODE_BITS = (1 << 28) - 1
-_EMPTY = 2.0**200
+_EMPTY = 2.0**127
 _BEAM_PER_GATE = 48
 
 
@@ -42,57 +51,52 @@ class Beam(Struct):
     query: Array  # int8 (lines * 128,)
     keys: Array  # float64 (BEAM_STEP + whole blocks,): -inf, then the beam
     words: Array  # `keys` as int64
-    seen: Array  # a bit per node
-    trail: Array  # int32: every node seen, in order
-    gate_scores: Array  # float32 (whole blocks,)
+    seen: Array  # uint32: a bit per node
+    trail: Array  # int32: every node seen, in order; any valid node beyond
+    scores: Array  # float32 (whole blocks of gates,)
 
     @classmethod
     def prepare(cls, network: Network, projector: QuickProjector, ruler: Ruler, width: int, k: int) -> "Beam":
         count, size = network.records.shape
+        ranking = Shortlist.empty(1, max(width // 2, k) + 1), width, 2.5 + 0.5 * math.log2(max(width / max(k, 5), 1))
         keys = aligned((BEAM_STEP + whole_blocks(width),), np.float64)
         keys[:BEAM_STEP] = -np.inf
-        query, seen = aligned((2 * size,), np.int8), np.zeros(count // 32 + 1, np.uint32)
-        trail = np.empty(count + network.links.shape[1], np.int32)
-        gate_scores = np.full(whole_blocks(len(network.gates)), np.inf, np.float32)
-        return cls(
-            network,
-            projector,
-            ruler,
-            Shortlist.empty(1, max(width // 2, k) + 1),
-            width,
-            2.5 + 0.5 * math.log2(width / max(k, 5)),
-            query,
-            keys,
-            keys.view(np.int64),
-            seen,
-            trail,
-            gate_scores,
-        )
+        seen, trail = np.zeros(count // 32 + 1, np.uint32), np.zeros(count + whole_blocks(len(network.gates)), np.int32)
+        scratch = keys, keys.view(np.int64), seen, trail, np.zeros(whole_blocks(len(network.gates)), np.float32)
+        return cls(network, projector, ruler, *ranking, aligned((2 * size,), np.int8), *scratch)
 
     @inline
-    def visit(self, node: int, count: int) -> int:
-        """Put a node on the trail unless it is there. Returns the trail's length."""
-        word = self.seen[node >> 5]
-        self.seen[node >> 5], self.trail[count] = word | 1 << (node & 31), node
-        return int(count + 1 - (word >> (node & 31) & 1))
+    def visit(self, nodes: int, number: int, count: int) -> int:
+        """Put the unseen of `number` nodes at an address on the trail, and start fetching them. Returns its length."""
+        records, seen, trail = self.network.records, self.seen, self.trail
+        length = count + append_unseen(nodes, number, address_of(seen), address_of(trail, count))
+        for place in range(np.uint64(count), np.uint64(length)):
+            node = np.uint32(trail[place])
+            seen[node >> np.uint32(5)] |= np.uint32(1) << (node & np.uint32(31))
+            prefetch(address_of(records, node))
+        for place in range(count, length if records.shape[1] > LINE else 0):
+            prefetch_bytes(address_of(records, trail[place]) + LINE, records.shape[1] - LINE)
+        return length
 
     @inline
-    def score(self, node: int, factor: np.float32, middle: np.float32) -> np.float32:
-        records = self.network.records
-        return score_record(address_of(records, node), records.shape[1], address_of(self.query), factor, middle)
+    def score(self, nodes: int, factor: np.float32, middle: np.float32, limit: np.float32, out: int) -> int:
+        records, query = self.network.records, address_of(self.query)
+        return score_records(address_of(records), records.shape[1], nodes, query, factor, middle, limit, out)
 
     @inline
     def enter(self, count: int, factor: np.float32, middle: np.float32) -> int:
         """Put the nodes behind the nearest gates on the trail: more gates for a wider beam."""
-        network, scores = self.network, self.gate_scores
+        network, scores, starts = self.network, self.scores, self.network.entrance_starts
         for gate in range(len(network.gates)):
-            scores[gate] = self.score(network.gates[gate], factor, middle)
+            self.trail[count + gate] = network.gates[gate]
+        for gate in range(0, len(network.gates), GROUP):
+            self.score(address_of(self.trail, count + gate), factor, middle, NO_LIMIT, address_of(scores, gate))
+        for gate in range(len(network.gates), len(scores)):
+            scores[gate] = np.inf
         for _ in range(min(1 + self.width // _BEAM_PER_GATE, len(network.gates))):
             gate = least_slot(address_of(scores), len(scores))
             scores[gate] = np.inf
-            for place in range(network.entrance_starts[gate], network.entrance_starts[gate + 1]):
-                prefetch_bytes(address_of(network.records, network.entrances[place]), network.records.shape[1])
-                count = self.visit(network.entrances[place], count)
+            count = self.visit(address_of(network.entrances, starts[gate]), starts[gate + 1] - starts[gate], count)
         return count
 
     @inline
@@ -110,14 +114,14 @@ def walk_beam(beam: Beam, found: Collector) -> None:
     network, points, hidden, query = beam.network, found.queries.points, found.queries.hidden, beam.query
     for q in range(found.size()):
         values = beam.projector.project(points, q, beam.ruler.start(points, q))
-        scale, _, _, sums = quantise(values, len(query), QUERY_PEAK, 1e9, address_of(query))
+        scale, _, _, sums = quantise(values, len(query), QUERY_PEAK, 1e9, 0, address_of(query))
         factor, middle = np.float32(-2 * scale), np.float32(MIDDLE * (np.int16(sums) + (sums >> 16)))
         count = 0
         for place in range(hidden.shape[1]):
-            count = beam.visit(network.nodes[hidden[q, place]], count)
+            count = beam.visit(address_of(network.nodes, hidden[q, place]), 1, count)
         count, hops = _explore(beam, count, beam.enter(count, factor, middle), factor, middle)
         for place in range(count):
-            beam.seen[beam.trail[place] >> 5] = 0
+            beam.seen[np.uint32(beam.trail[place]) >> np.uint32(5)] = 0
         found.count(count + len(network.gates), hops)
         _shortlist(beam, found, q)
         rerank(found, q, beam.ruler, beam.shortlist, 0, network.links[0, :0], beam.spreads)
@@ -129,8 +133,8 @@ def _explore(beam: Beam, scored: int, count: int, factor: np.float32, middle: np
 
     One node's neighbours are fetched while the last one's are scored, so that the wait for memory is hidden.
     """
-    records, links, keys, trail = beam.network.records, beam.network.links, beam.keys, beam.trail
-    hops, length = 0, -(-beam.width // BEAM_STEP) * BEAM_STEP
+    links, keys, trail, scores = beam.network.links, beam.keys, beam.trail, address_of(beam.scores)
+    hops, length, last = 0, -(-beam.width // BEAM_STEP) * BEAM_STEP, np.uint64(BEAM_STEP + beam.width - 1)
     for place in range(BEAM_STEP, len(keys)):
         keys[place] = _EMPTY
     while True:
@@ -138,17 +142,20 @@ def _explore(beam: Beam, scored: int, count: int, factor: np.float32, middle: np
         if place < beam.width:
             beam.words[BEAM_STEP + place] -= 1
             node, hops = beam.words[BEAM_STEP + place] >> 1 & _NODE_BITS, hops + 1
-            for j in range(links.shape[1] - 1):
-                count = beam.visit(links[node, j], count)
-            for j in range(fetched, count):
-                prefetch_bytes(address_of(records, trail[j]), records.shape[1])
+            count = beam.visit(address_of(links, node), links.shape[1] - 1, count)
         elif scored == count:
             return count, hops
-        for j in range(scored, fetched):
-            key = beam_key(beam.score(trail[j], factor, middle), trail[j])
-            if key < keys[BEAM_STEP + beam.width - 1]:
-                prefetch_bytes(address_of(links, trail[j]), links.strides[0])
-                insert_key(address_of(keys, BEAM_STEP), length, key)
+        for first in range(scored, fetched, BLOCK):
+            passing, limit = 0, np.float32(keys[last])
+            for i in range(0, min(fetched - first, BLOCK), GROUP):
+                passing |= beam.score(address_of(trail, first + i), factor, middle, limit, scores + 4 * i) << i
+            passing &= (1 << min(fetched - first, BLOCK)) - 1
+            while passing:
+                i = lowest_bit(passing)
+                passing &= passing - 1
+                node = read(address_of(trail, first + i), trail)
+                prefetch_bytes(address_of(links, node), links.strides[0])
+                insert_key(address_of(keys, BEAM_STEP), length, beam_key(read(scores + 4 * i, beam.scores), node))
         scored = fetched
 
 

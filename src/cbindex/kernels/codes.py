@@ -11,18 +11,17 @@ from cbindex.kernels import simd
 from cbindex.kernels.jit import inline, kernel
 from cbindex.kernels.memory import address_of, aligned, lowest_bit
 from cbindex.kernels.shortlist import NO_LIMIT, Score
-from cbindex.kernels.simd import BLOCK, PANEL, quantise, score_block
+from cbindex.kernels.simd import BLOCK, PANEL, ROW_TERMS, WIDEST, quantise, score_block
 from cbindex.kernels.structs import Struct
 
 RUN = 8  # blocks that `sift` takes at once: one level of them stays in the L1 cache for the next query
 UNBOUNDED = np.float32(1e18)  # the error of a row too far out for float32, which makes it pass every test
-_WIDEST = 64
 _ROUNDING = np.float32(2e-3)  # float32 scores are off by under (this * the norms) squared
 
 
 def shape_for(dim: int) -> tuple[int, int]:
     """The levels and the width that hold `dim` axes."""
-    levels = -(-dim // _WIDEST)
+    levels = -(-dim // WIDEST)
     return levels, -(-dim // (levels * PANEL)) * PANEL
 
 
@@ -31,14 +30,19 @@ class Coded(Struct):
 
     peak: float
     length: float
-    codes: Array  # int8 (rows, levels, width)
+    offset: int
+    codes: Array  # int8 (rows, levels, width), plus `offset`
     terms: Array  # float32 (rows, levels, 2): the scale, and the squared norm of the decoded level
     sums: Array  # int32 (rows, levels)
     errors: Array  # float32 (rows,)
 
     @classmethod
     def empty(cls, count: int, levels: int, width: int, as_rows: bool = False) -> "Coded":
-        limits = (simd.ROW_PEAK, simd.ROW_LENGTH) if as_rows else (simd.QUERY_PEAK, simd.QUERY_LENGTH)
+        limits = (
+            (simd.ROW_PEAK, simd.ROW_LENGTH, 0)
+            if as_rows
+            else (simd.QUERY_PEAK, simd.QUERY_LENGTH, int(simd.QUERY_PEAK))
+        )
         codes, terms = aligned((count, levels, width), np.int8), np.zeros((count, levels, 2), np.float32)
         return cls(*limits, codes, terms, np.zeros((count, levels), np.int32), np.zeros(count, np.float32))
 
@@ -56,7 +60,9 @@ class Coded(Struct):
         missed = size = np.float32(0)
         for level in range(levels):
             out = address_of(self.codes, i, level)
-            scale, norm, error, sums = quantise(values + 4 * width * level, width, self.peak, self.length, out)
+            scale, norm, error, sums = quantise(
+                values + 4 * width * level, width, self.peak, self.length, self.offset, out
+            )
             self.terms[i, level, 0], self.terms[i, level, 1], self.sums[i, level] = scale, norm, sums
             missed, size = missed + error, size + norm
         self.errors[i] = np.sqrt(missed) + _ROUNDING * np.sqrt(size * (1 + levels / 16)) + np.float32(1e-15)
@@ -71,7 +77,7 @@ def encode_rows(coded: Coded, first: int, values: Array) -> None:
 class Codes(Struct):
     """Codes in blocks of 32 slots, level by level. An empty slot scores +inf."""
 
-    blocks: Array  # uint8 (levels, blocks, 32 * (width + 8)), as `simd` lays them out
+    blocks: Array  # uint8 (levels, blocks, 32 * (width + ROW_TERMS)), as `simd` lays them out
     errors: Array  # float32 (blocks,): the greatest of each block
 
     @classmethod
@@ -80,27 +86,24 @@ class Codes(Struct):
         count, levels, width = coded.codes.shape
         if rows is None:
             rows = np.pad(np.arange(count, dtype=np.int32), (0, -count % BLOCK), constant_values=-1)
-        blocks = aligned((levels, len(rows) // BLOCK, BLOCK * (width + 8)), np.uint8)
+        blocks = aligned((levels, len(rows) // BLOCK, BLOCK * (width + ROW_TERMS)), np.uint8)
         codes = cls(blocks, np.zeros(len(rows) // BLOCK, np.float32))
         offsets = np.zeros(count, np.float32) if offsets is None else offsets.astype(np.float32)
         _pack(coded, coded.codes.view(np.uint32), rows, offsets, codes, blocks.view(np.uint32), blocks.view(np.float32))
         return codes
 
     @inline
-    def _score(self, level: int, block: int, asked: Coded, q: int, before: int, after: int, limit: Score) -> bool:
-        query, factor = address_of(asked.codes, q, level), np.float32(-2) * asked.terms[q, level, 0]
-        start, width = address_of(self.blocks, level, block), asked.codes.shape[2]
-        return score_block(start, width, query, asked.sums[q, level], factor, before, after, limit)
-
-    @inline
     def score_all(self, asked: Coded, q: int, levels: int, scores: int) -> np.float32:
         """Write every slot's squared distance, less the returned norm of the query, to the float32 at `scores`."""
-        norm = np.float32(0)
+        norm, width, (_, count, size) = np.float32(0), asked.codes.shape[2], self.blocks.shape
         for level in range(levels):
-            norm += asked.terms[q, level, 1]
-            for block in range(self.blocks.shape[1]):
+            query, factor = address_of(asked.codes, q, level), np.float32(-2) * asked.terms[q, level, 0]
+            norm, start = norm + asked.terms[q, level, 1], address_of(self.blocks, level)
+            for block in range(count):
                 after = scores + 4 * BLOCK * block
-                self._score(level, block, asked, q, after if level else address_of(_ZEROS), after, NO_LIMIT)
+                score_block(
+                    start + block * size, width, query, factor, after if level else address_of(_ZEROS), after, NO_LIMIT
+                )
         return norm
 
     @inline
@@ -111,20 +114,24 @@ class Codes(Struct):
 
         Returns a bit for each block that survived every level of `asked`, and the query's norm.
         """
-        alive, norm = (1 << count) - 1, np.float32(0)
+        alive, norm, width, size = (1 << count) - 1, np.float32(0), asked.codes.shape[2], self.blocks.shape[2]
         for level in range(asked.codes.shape[1]):
-            norm += asked.terms[q, level, 1]
+            query, factor = address_of(asked.codes, q, level), np.float32(-2) * asked.terms[q, level, 0]
+            norm, start = norm + asked.terms[q, level, 1], address_of(self.blocks, level, first)
             pending, alive = alive, 0
             while pending:
                 i = lowest_bit(pending)
                 pending &= pending - 1
                 after, most = scores + 4 * BLOCK * i, self.allowance(first + i, limit, slope) - norm
-                alive |= (
-                    self._score(level, first + i, asked, q, after if level else address_of(_ZEROS), after, most) << i
-                )
+                before = after if level else address_of(_ZEROS)
+                alive |= score_block(start + i * size, width, query, factor, before, after, most) << i
             if not alive:
                 break
         return alive, norm
+
+    @property
+    def width(self) -> int:
+        return int(self.blocks.shape[2] // BLOCK - ROW_TERMS)
 
     @inline
     def allowance(self, block: int, limit: Score, slope: Score) -> np.float32:
@@ -147,7 +154,8 @@ def _pack(coded: Coded, words: Array, rows: Array, offsets: Array, codes: Codes,
         codes.errors[block] = max(codes.errors[block], coded.errors[row])
         for level in range(levels):
             for group in range(groups):
-                out[level, block, BLOCK * group + place] = words[row, level, group] ^ 0x80808080
+                out[level, block, BLOCK * group + place] = words[row, level, group]
+            out[level, block, BLOCK * (groups + 2) + place] = coded.sums[row, level]
             floats[level, block, BLOCK * groups + place] = coded.terms[row, level, 0]
             floats[level, block, BLOCK * (groups + 1) + place] = coded.terms[row, level, 1] + (
                 0 if level else offsets[row]

@@ -71,6 +71,15 @@ class Emitter:
             vector = combine(self.pick(vector, low), self.pick(vector, high))
         return self.extract_element(vector, I32(0)) if lanes == 1 else vector
 
+    def sum_each(self, vectors: list[Value]) -> Value:
+        """The totals of eight int32 vectors of eight lanes or more, as one vector."""
+        vectors = [self.fold(vector, self.add, 8) for vector in vectors]
+        for even in ([0, 2, 8, 10, 4, 6, 12, 14],) * 2 + ([0, 1, 2, 3, 8, 9, 10, 11],):
+            odd = [lane + (1 if even[1] == 2 else 4) for lane in even]
+            pairs = zip(vectors[::2], vectors[1::2], strict=True)
+            vectors = [self.add(self.pick(a, even, b), self.pick(a, odd, b)) for a, b in pairs]
+        return vectors[0]
+
     def bits(self, flags: Value) -> Value:
         """A vector of flags as the low bits of an int64."""
         return self.zext(self.bitcast(flags, ir.IntType(flags.type.count)), I64)

@@ -16,6 +16,7 @@ from cbindex.kernels.simd import ByteProducts
 
 AXES_PER_LINE = 2 * LINE
 MIDDLE = 7.5  # a code c stands for (c - MIDDLE) * scale
+GROUP = 8  # records scored together
 BEAM_STEP = 8  # a beam's length is a multiple of this
 _STEP = 0.335  # in deviations: the uniform 16-level quantiser with the least error on Gaussian values (Max 1960)
 
@@ -41,19 +42,59 @@ def records_of(values: Array, biases: Array) -> Array:
     return records
 
 
-@primitive(float32, int, int, int, float32, float32)
-def score_record(b: Emitter, record: Value, size: Value, query: Value, factor: Value, middle: Value) -> Value:
-    """bias + factor * scale * (codes . query - middle), for a record of `size` bytes and int8 codes of a query."""
-    total, kind = ByteProducts(b), ByteProducts.BYTES
+@primitive(int, int, int, int, int, float32, float32, float32, int)
+def score_records(
+    b: Emitter,
+    records: Value,
+    size: Value,
+    nodes: Value,
+    query: Value,
+    factor: Value,
+    middle: Value,
+    limit: Value,
+    out: Value,
+) -> Value:
+    """out = bias + factor * scale * (codes . query - middle) for GROUP int32 `nodes`, and a bit for each under `limit`.
+
+    Records have `size` bytes, and the query is int8.
+    """
+    starts = [b.add(records, b.mul(b.zext(b.read(I32, nodes, 4 * i), I64), size)) for i in range(GROUP)]
+    totals, kind = [ByteProducts(b) for _ in starts], ByteProducts.BYTES
     with b.loop(size, LINE) as line:
-        codes, asked = b.add(record, line), b.add(query, b.mul(line, I64(2)))
+        asked = b.add(query, b.mul(line, I64(2)))
         for part in range(0, LINE, kind.count):
-            both = b.read(kind, codes, part)
-            total.add(b.and_(both, constant(both, 15)), b.read(kind, asked, part))
-            total.add(b.lshr(both, constant(both, 4)), b.read(kind, asked, LINE + part))
-    product = b.fsub(b.sitofp(b.fold(total.total(), b.add), F32), middle)
-    end = b.add(record, size)
-    return b.math("fmuladd", product, b.fmul(factor, b.read(F32, end, -8)), b.read(F32, end, -4))
+            low, high = b.read(kind, asked, part), b.read(kind, asked, LINE + part)
+            for start, total in zip(starts, totals, strict=True):
+                both = b.read(kind, b.add(start, line), part)
+                total.add(b.and_(both, constant(both, 15)), low)
+                total.add(b.lshr(both, constant(both, 4)), high)
+    products = b.fsub(
+        b.sitofp(b.sum_each([total.total() for total in totals]), Vector(F32, GROUP)), b.splat(middle, GROUP)
+    )
+    terms = Vector(I64, GROUP)(None)
+    for i, start in enumerate(starts):
+        terms = b.insert_element(terms, b.read(I64, b.add(start, size), -8), I32(i))
+    scales, biases = (b.pick(b.bitcast(terms, Vector(F32, 2 * GROUP)), list(range(i, 2 * GROUP, 2))) for i in (0, 1))
+    scores = b.math("fmuladd", products, b.fmul(scales, b.splat(factor, GROUP)), biases)
+    b.write(scores, out)
+    return b.bits(b.fcmp_ordered("<", scores, b.splat(limit, GROUP)))
+
+
+@primitive(int, int, int, int, int)
+def append_unseen(b: Emitter, nodes: Value, count: Value, seen: Value, out: Value) -> Value:
+    """Copy those of `count` distinct int32 nodes whose bit in `seen` is clear to `out`. Returns how many."""
+    taken, start = b.variable(I64(0)), I64(0)
+    for step in (8, 1):
+        stop = b.and_(count, I64(-step))
+        with b.loop(stop, step, start) as first:
+            for i in range(step):
+                node = b.read(I32, b.add(nodes, b.mul(first, I64(4))), 4 * i)
+                word = b.read(I32, seen, b.mul(b.zext(b.lshr(node, I32(5)), I64), I64(4)))
+                b.write(node, out, b.mul(b.load(taken), I64(4)))
+                clear = b.icmp_unsigned("==", b.and_(word, b.shl(I32(1), b.and_(node, I32(31)))), I32(0))
+                b.update(taken, b.add, b.zext(clear, I64))
+        start = stop
+    return b.load(taken)
 
 
 @primitive(int, int, int, int)

@@ -1,13 +1,15 @@
 """SIMD primitives on blocks of 32 rows of 8-bit codes.
 
-A block holds up to 64 axes of its rows as bytes[width / 4][32][4], each code plus 128, then a float32 scale and a
-float32 norm per row. Only `ByteProducts` differs by instruction set; all three forms give the same integers.
+A block holds up to 64 axes of its rows as int8[width / 4][32][4], then three words per row: a float32 scale, a
+float32 norm, and the sums that `quantise` gives. A query's codes are unsigned, raised by QUERY_PEAK.
+Only `ByteProducts` differs by instruction set; all three forms give the same integers.
 """
 
+from collections.abc import Callable
 from functools import reduce
 from types import NoneType
 
-from numpy import float32, int32
+from numpy import float32, int8, int32
 
 from cbindex.kernels import isa
 from cbindex.kernels.emit import F32, I8, I16, I32, I64, Emitter, Value, Vector, constant, primitive
@@ -15,11 +17,13 @@ from cbindex.kernels.emit import F32, I8, I16, I32, I64, Emitter, Value, Vector,
 BLOCK = 32
 PANEL = 16  # columns that `multiply_panel` fills; code widths are multiples of it
 PANEL_ROWS = 4
+WIDEST = 64
+ROW_TERMS = 12  # bytes after a row's codes
 
 # AVX2 adds products in 16 bits, at twice the speed of widening them. A lane takes half of the axes, and holds their
 # sum if the two half-vectors' lengths multiply to under 2**15. Rounding adds at most sqrt(32) / 2 to a length.
 ROW_PEAK, ROW_LENGTH = 127.0, 215.0
-QUERY_PEAK, QUERY_LENGTH = 64.0, 147.0  # 2 * 255 * 64 fits too, so vpmaddubsw never saturates
+QUERY_PEAK, QUERY_LENGTH = 64.0, 147.0  # 2 * 128 * 127 fits too, so vpmaddubsw never saturates
 
 
 class ByteProducts:
@@ -30,73 +34,80 @@ class ByteProducts:
     SUMS = Vector(I32, LANES)
     HALVES = Vector(I16, 2 * LANES)
 
-    def __init__(self, b: Emitter, start: Value = None) -> None:
-        """`start` holds two int16 that begin each lane's halves, to be multiplied by -128."""
+    def __init__(self, b: Emitter, sums: Value = None) -> None:
+        """With the `sums` of each lane's row, it starts by taking off what the query's offset will add."""
         self.b = b
-        halves = b.bitcast(I32(0) if start is None else start, Vector(I16, 2))
+        offsets = self.HALVES([-int(QUERY_PEAK)] * self.HALVES.count)
+        halves = self.HALVES([0] * self.HALVES.count) if sums is None else sums
         if isa.ACTIVE == "avx2":
-            self.slot = b.variable(b.mul(b.pick(halves, [0, 1] * self.LANES), self.HALVES([-128] * 16)))
-        else:
-            total = b.fold(b.sext(halves, Vector(I32, 2)), b.add)
-            self.slot = b.variable(b.splat(b.mul(total, I32(-128)), self.LANES))
+            self.slots = [b.variable(b.mul(halves, offsets))]
+        else:  # two sums take turns, since each step waits several cycles for the last
+            self.slots = [b.variable(_grouped(b, b.sext, halves, offsets, 2)), b.variable(self.SUMS([0] * self.LANES))]
 
     def add(self, unsigned: Value, signed: Value) -> None:
-        b, sums = self.b, self.b.load(self.slot)
+        self.slots.reverse()
+        b, sums = self.b, self.b.load(self.slots[0])
         unsigned, signed = b.bitcast(unsigned, self.BYTES), b.bitcast(signed, self.BYTES)
         if isa.ACTIVE == "avx512":
             sums = b.llvm("x86.avx512.vpdpbusd.512", self.SUMS, sums, unsigned, signed)
         elif isa.ACTIVE == "avx2":
             sums = b.add(sums, b.llvm("x86.avx2.pmadd.ub.sw", self.HALVES, unsigned, signed))
         else:
-            wide = Vector(I32, self.BYTES.count)
-            products = b.mul(b.zext(unsigned, wide), b.sext(signed, wide))
-            sums = reduce(b.add, (b.pick(products, list(range(i, wide.count, 4))) for i in range(4)), sums)
-        b.store(sums, self.slot)
+            sums = b.add(sums, _grouped(b, b.zext, unsigned, signed, 4))
+        b.store(sums, self.slots[0])
 
     def total(self) -> Value:
-        sums = self.b.load(self.slot)
+        sums = reduce(self.b.add, map(self.b.load, self.slots))
         if isa.ACTIVE == "avx2":
             return self.b.llvm("x86.avx2.pmadd.wd", self.SUMS, sums, self.HALVES([1] * 16))
         return sums
 
 
-@primitive(bool, int, int, int, int32, float32, int, int, float32)
+def _grouped(b: Emitter, widen: Callable[..., Value], first: Value, signed: Value, group: int) -> Value:
+    """int32 sums of each `group` neighbouring products."""
+    wide = Vector(I32, first.type.count)
+    products = b.mul(widen(first, wide), b.sext(signed, wide))
+    return reduce(b.add, (b.pick(products, list(range(i, wide.count, group))) for i in range(group)))
+
+
+@primitive(bool, int, int, int, float32, int, int, float32)
 def score_block(
-    b: Emitter,
-    block: Value,
-    width: Value,
-    query: Value,
-    sums: Value,
-    factor: Value,
-    before: Value,
-    after: Value,
-    limit: Value,
+    b: Emitter, block: Value, width: Value, query: Value, factor: Value, before: Value, after: Value, limit: Value
 ) -> Value:
     """after = before + norm + factor * scale * (code . query) for a block's rows. Is any under `limit`?
 
-    `before` and `after` are addresses of 32 float32; `sums` is the query's, from `quantise`.
+    `before` and `after` are addresses of 32 float32.
     """
     lanes = ByteProducts.LANES
     floats, parts = Vector(F32, lanes), range(0, 4 * BLOCK, 4 * lanes)
-    totals = [ByteProducts(b, sums) for _ in parts]
-    with b.loop(width, PANEL) as axis:
-        rows, asked = b.add(block, b.mul(axis, I64(BLOCK))), b.add(query, axis)
-        for step in range(0, PANEL, 4):
+    terms, scores = b.add(block, b.mul(width, I64(BLOCK))), []
+    totals = [ByteProducts(b, b.read(ByteProducts.HALVES, terms, 8 * BLOCK + part)) for part in parts]
+
+    def multiply(first: Value, axes: int) -> None:
+        rows, asked = b.add(block, b.mul(first, I64(BLOCK))), b.add(query, first)
+        for step in range(0, axes, 4):
             four = b.splat(b.read(I32, asked, step), lanes)
             for total, part in zip(totals, parts, strict=True):
-                total.add(b.read(ByteProducts.BYTES, rows, BLOCK * step + part), four)
-    scales, scores = b.add(block, b.mul(width, I64(BLOCK))), []
+                total.add(four, b.read(ByteProducts.BYTES, rows, BLOCK * step + part))
+
+    with b.if_else(b.icmp_signed("==", width, I64(WIDEST)), likely=True) as (usual, narrow):
+        with usual:
+            multiply(I64(0), WIDEST)
+        with narrow, b.loop(width, PANEL) as axis:
+            multiply(axis, PANEL)
     for total, part in zip(totals, parts, strict=True):
-        product = b.fmul(b.sitofp(total.total(), floats), b.read(floats, scales, part))
-        base = b.fadd(b.read(floats, before, part), b.read(floats, scales, 4 * BLOCK + part))
+        product = b.fmul(b.sitofp(total.total(), floats), b.read(floats, terms, part))
+        base = b.fadd(b.read(floats, before, part), b.read(floats, terms, 4 * BLOCK + part))
         scores.append(b.math("fmuladd", product, b.splat(factor, lanes), base))
         b.write(scores[-1], after, part)
     return b.icmp_unsigned("!=", b.bits(b.fcmp_ordered("<", reduce(b.least, scores), b.splat(limit, lanes))), I64(0))
 
 
-@primitive(tuple[float32, float32, float32, int32], int, int, float32, float32, int)
-def quantise(b: Emitter, values: Value, width: Value, peak: Value, length: Value, codes: Value) -> tuple[Value, ...]:
-    """Write int8 `codes` of at most `peak`, whose halves are no longer than `length`, for float32 `values`.
+@primitive(tuple[float32, float32, float32, int32], int, int, float32, float32, int8, int)
+def quantise(
+    b: Emitter, values: Value, width: Value, peak: Value, length: Value, offset: Value, codes: Value
+) -> tuple[Value, ...]:
+    """Write byte `codes` of at most `peak`, with halves no longer than `length`, plus `offset`, for float32 `values`.
 
     Returns the scale, the squared norms of the decoded values and of the error, and the halves' sums as two int16.
     """
@@ -118,7 +129,7 @@ def quantise(b: Emitter, values: Value, width: Value, peak: Value, length: Value
     with b.loop(width, PANEL) as axis:
         value = b.read(floats, values, b.mul(axis, I64(4)))
         code = b.math("rint", b.fmul(value, inverse))
-        b.write(b.trunc(b.fptosi(code, whole), Vector(I8, PANEL)), codes, axis)
+        b.write(b.add(b.trunc(b.fptosi(code, whole), Vector(I8, PANEL)), b.splat(offset, PANEL)), codes, axis)
         decoded = b.fmul(code, b.splat(scale, PANEL))
         missed = b.fsub(decoded, value)
         b.update(norm, b.fadd, b.fmul(decoded, decoded))

@@ -52,7 +52,7 @@ class Centres:
 
 def neighbours(lists: Lists, values: Array, k: int, probes: int) -> tuple[Array, Array]:
     """The k nearest rows in each value's nearest lists, nearest first, with -1 where they hold too few."""
-    width = lists.codes.blocks.shape[2] // BLOCK - 8
+    width = lists.codes.width
     itinerary = Itinerary.prepare(lists, Coded.empty(len(values), values.shape[1] // width, width), probes)
     rows, squares = np.empty((len(values), k), np.int32), np.empty((len(values), k), np.float32)
     find_neighbours(itinerary, Gather.prepare(len(values), k), Everything(), values, rows, squares)  # type: ignore[arg-type]
