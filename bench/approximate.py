@@ -1,6 +1,6 @@
 """Approximate search beside its peers, on the sets of make_sets.py, and the README's plot of it.
 
-    python bench/approximate.py SET.npz... --out FOLDER [--peers REGEX] [--plot docs/recall.png]
+    python bench/approximate.py SET.npz... --out FOLDER [--only REGEX] [--plot docs/recall.png]
 
 Built indexes and measured points are kept under FOLDER, so a second run adds only what is missing, unless --again.
 """
@@ -71,7 +71,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sets", type=Path, nargs="+")
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--peers", default="", help="only the peers whose names match")
+    parser.add_argument("--only", default="", help="only the contenders whose names match")
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=["batch", "single"])
     parser.add_argument("--small-adds", action="store_true", help="also a store filled by 1,000 adds, never optimised")
     parser.add_argument("--repeats", type=int, default=3)
@@ -82,7 +82,7 @@ def main():
     for path in options.sets:
         problem = load_problem(path, query_count=QUERIES)
         contenders = [Planner(RECALLS), *[Planner(RECALLS, optimized=False, adds=1000)] * options.small_adds]
-        contenders += [peer for peer in approximate_peers(problem) if re.search(options.peers, peer.name)]
+        contenders = [each for each in (*contenders, *approximate_peers(problem)) if re.search(options.only, each.name)]
         timing = Timing(options.repeats, seconds=0.6, enough=0.991)
         settings = {"budget": None, "cache": options.out / "cache", "timing": timing, "resume": not options.again}
         results[path.stem] = compare(problem, options.out / path.stem, contenders, workloads, **settings)

@@ -62,9 +62,12 @@ def test_holds_for_a_range_of_any_size(optimised, index):
         assert (np.diff(hits.offsets)[expected > 0] / expected[expected > 0]).mean() >= 0.94
 
 
-def test_single_queries_take_the_graph_and_batches_the_lists(optimised):
-    for queries, index in ((QUERIES[0], "graph"), (QUERIES, "ivf")):
-        assert optimised.search(queries, recall=0.8).stats == optimised.search(queries, recall=0.8, index=index).stats
+def test_the_planner_takes_the_graph_for_one_query_and_a_scan_for_few_rows(optimised):
+    assert (
+        optimised.search(QUERIES[0], recall=0.9).stats == optimised.search(QUERIES[0], recall=0.9, index="graph").stats
+    )
+    few = optimised.search(QUERIES[0], recall=0.9, where={"draw": {"<": 0.004}})
+    assert (few.exact, few.stats.nodes) == (True, 0)
 
 
 def test_holds_after_many_small_adds_and_deletes():

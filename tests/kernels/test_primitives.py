@@ -8,11 +8,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from cbindex.indexes.graph_records import SIGNS, TERMS, heads_of, records_of
 from cbindex.kernels import isa
 from cbindex.kernels.codes import Coded, Codes
+from cbindex.kernels.edges import MIDDLE_ENTRY, estimate, fill_tables, squared_gap
 from cbindex.kernels.jit import kernel
+from cbindex.kernels.lookups import add_entries
 from cbindex.kernels.memory import address_of
-from cbindex.kernels.nibbles import MIDDLE, coded_axes, records_of, score_records, squared_gap
 from cbindex.kernels.shortlist import Shortlist
 
 
@@ -50,33 +52,27 @@ def test_block_scores_are_distances_between_decoded_rows(levels, width):
 
 
 @kernel
-def score_in_groups(records, nodes, query, middle, scores):
-    for i in range(0, len(scores), 8):
-        score_records(
-            address_of(records),
-            records.shape[1],
-            address_of(nodes, i),
-            address_of(query),
-            -2.0,
-            middle,
-            0.0,
-            address_of(scores, i),
-        )
+def estimate_edges(records, axes, query, score, tables, sums, scores):
+    step = fill_tables(address_of(query), axes, address_of(tables))
+    add_entries(address_of(records) + SIGNS, address_of(tables), axes // 8, address_of(sums), 0, 0)
+    estimate(
+        address_of(records) + TERMS, address_of(sums), step, MIDDLE_ENTRY * axes // 4, score, 0, address_of(scores)
+    )
 
 
-@pytest.mark.parametrize("lines", [1, 4])
-def test_record_scores_are_products_with_decoded_rows(lines):
-    used = coded_axes(lines)
-    records = records_of(extremes(24, 128 * lines) * used, np.arange(24.0))
-    halves = records.reshape(24, lines, 1, 64)
-    scales = records.view(np.float32)[:, -2:-1]
-    rows = (np.concatenate([halves & 15, halves >> 4], axis=2).reshape(24, -1) - MIDDLE) * used * scales
-    for query in (np.full(len(used), 64), np.random.default_rng(0).integers(-64, 65, len(used))):
-        query, scores = (query * used).astype(np.int8), np.zeros(24, np.float32)
-        score_in_groups(records, np.arange(24, dtype=np.int32), query, MIDDLE * query.sum(dtype=float), scores)
-        np.testing.assert_allclose(
-            scores, (rows**2).sum(axis=1) + np.arange(24) - 2 * rows @ query, rtol=1e-5, atol=1e-2
-        )
+@pytest.mark.parametrize("axes", [56, 512])
+def test_edge_estimates_follow_the_formula(axes):
+    random = np.random.default_rng(0)
+    values, query = random.normal(size=(31, axes)).astype(np.float32), random.normal(size=axes).astype(np.float32)
+    heads = heads_of(values, np.zeros(31))
+    points = heads[:, :axes].view(np.int8) * heads[:, axes:-4].copy().view(np.float32).astype(float)
+    records = records_of(heads, np.tile(np.arange(31, dtype=np.int32), (31, 1)), np.arange(31))
+    scores, edges, gap = np.zeros(32, np.float32), points[1:] - points[0], query - points[0]
+    estimate_edges(records, axes, query, gap @ gap, np.zeros(4 * axes, np.uint8), np.zeros(32, np.uint16), scores)
+    squares = (edges**2).sum(axis=1)
+    expected = gap @ gap + squares - 2 * squares / np.abs(edges).sum(axis=1) * (np.sign(edges) @ gap)
+    np.testing.assert_allclose(scores[1:31], expected, rtol=0.04)
+    assert np.isposinf(scores[[0, 31]]).all()
 
 
 @kernel

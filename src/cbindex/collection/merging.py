@@ -8,12 +8,17 @@ from collections.abc import Sequence
 SEALED = 256  # rows from which a segment gets its indexes; a smaller one is scanned
 _RATIO = 3  # a segment stays apart while it has more than this many times the rows of the next
 _DEAD_SHARE = 0.3
-_MOST_ROWS, _MOST_VALUES = 1 << 23, 1 << 30
+_MOST_ROWS, _MOST_VALUES, _MOST_SPARSE_BYTES = 1 << 23, 1 << 30, 1 << 28
 
 
-def row_cap(values_per_row: float) -> int:
+def row_cap(width: int) -> int:
     """The most rows in a segment. A merge holds them all in memory."""
-    return max(min(_MOST_ROWS, int(_MOST_VALUES / max(values_per_row, 1))), 1)
+    return max(min(_MOST_ROWS, _MOST_VALUES // width), 1)
+
+
+def sparse_row_cap(bytes_per_row: float) -> int:
+    """Far lower, since an inverted file is no faster for being in one piece."""
+    return max(min(_MOST_ROWS, int(_MOST_SPARSE_BYTES / max(bytes_per_row, 1))), 1)
 
 
 def merge_groups(live: Sequence[int], cap: int, everything: bool = False) -> list[list[int]]:

@@ -12,7 +12,7 @@ from cbindex.collection.exam import MOST_QUERIES
 from cbindex.collection.ids import LARGEST, as_ids, refuse_repeats
 from cbindex.collection.indexing import Indexer, query_arrays
 from cbindex.collection.manifest import AUTOMATIC, IndexEntry, Manifest, SegmentEntry
-from cbindex.collection.merging import SEALED, merge_groups, row_cap, too_many_dead
+from cbindex.collection.merging import SEALED, merge_groups, row_cap, sparse_row_cap, too_many_dead
 from cbindex.collection.metadata import Column, columns_of
 from cbindex.collection.segment import Shelf
 from cbindex.errors import InputError
@@ -98,7 +98,7 @@ class Writer:
             for entry in self.manifest.segments
             if entry.rows >= SEALED
         ]
-        return row_cap(max([entries_per_row, *held]) * (4 + self._schema.payload / 2))
+        return sparse_row_cap(max([entries_per_row, *held]) * (8 + self._schema.payload))
 
     def _settle(self, cap: int, incoming: Batch | None = None, everything: bool = False) -> None:
         """Merge as the policy says, with `incoming` as the newest segment, so that it is indexed only once."""

@@ -124,17 +124,12 @@ def _both_ways(descriptors: Array) -> Array:
 @primitive(int, int, int, int, np.int32, int)
 def _nearer(b: Emitter, centres: Value, norms: Value, levels: Value, limit: Value, out: Value) -> Value:
     """Write norm - 32 * (centre . levels) for eight centres to `out`. The result has a bit for each up to `limit`."""
-    sums = []
-    for row in range(_GROUP):
-        products = ByteProducts(b)
+    totals = [ByteProducts(b) for _ in range(_GROUP)]
+    for row, products in enumerate(totals):
         for offset in range(0, DIM, products.BYTES.count):
             products.add(b.read(products.BYTES, centres, row * DIM + offset), b.read(products.BYTES, levels, offset))
-        sums.append(b.fold(products.total(), b.add, _GROUP))
-    neighbours, halves = ([0, 2, 8, 10, 4, 6, 12, 14], 1), ([0, 1, 2, 3, 8, 9, 10, 11], 4)
-    for picks, step in neighbours, neighbours, halves:  # until lane i holds the total of vector i
-        pairs = zip(sums[::2], sums[1::2], strict=True)
-        sums = [b.add(b.pick(x, picks, y), b.pick(x, [lane + step for lane in picks], y)) for x, y in pairs]
-    scores = b.sub(b.read(sums[0].type, norms), b.mul(sums[0], constant(sums[0], 32)))
+    sums = b.sum_each([products.total() for products in totals])
+    scores = b.sub(b.read(sums.type, norms), b.mul(sums, constant(sums, 32)))
     b.write(scores, out)
     return b.bits(b.icmp_signed("<=", scores, b.splat(limit, _GROUP)))
 

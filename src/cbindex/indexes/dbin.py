@@ -18,9 +18,9 @@ from cbindex.indexes.structure import Points, Request, Structure, Walk, geometri
 from cbindex.kernels.codes import RUN, Coded
 from cbindex.kernels.collector import Collector
 from cbindex.kernels.jit import inline, kernel
-from cbindex.kernels.lists import Itinerary, Lists, least_slot
+from cbindex.kernels.lists import Itinerary, Lists
 from cbindex.kernels.memory import address_of, aligned
-from cbindex.kernels.simd import BLOCK
+from cbindex.kernels.simd import BLOCK, least_slot
 from cbindex.kernels.structs import Struct
 from cbindex.learning.axes import Frame, Projector, without_outliers
 from cbindex.learning.kmeans import Centres

@@ -1,4 +1,4 @@
-"""`graph`: a proximity graph on 4-bit codes of the leading principal axes, for one query at a time."""
+"""`graph`: a proximity graph on quantised codes of the leading principal axes, for one query at a time."""
 
 from collections.abc import Iterator
 from typing import ClassVar
@@ -6,26 +6,28 @@ from typing import ClassVar
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.indexes.graph_build import WIDTH, clusters_of, entrances, link
+from cbindex.indexes.graph_build import WIDTH, clusters_of, entrances, link, most_central
+from cbindex.indexes.graph_records import MOST_LINKS, heads_of, records_of
 from cbindex.indexes.graph_walk import Beam, Network, walk_beam
 from cbindex.indexes.parameters import Parameters, parameter
 from cbindex.indexes.scoring import QuickAxes, Ruler, lifts, typical_length
 from cbindex.indexes.structure import Points, Request, Structure, Walk, Work, geometric
-from cbindex.kernels.memory import LINE, aligned
-from cbindex.kernels.nibbles import AXES_PER_LINE, coded_axes, records_of
+from cbindex.kernels.codes import shape_for
 from cbindex.kernels.structs import Struct
 from cbindex.learning.axes import Centring, Frame, principal_axes, spread_evenly
 from cbindex.metrics.metric import Metric
 from cbindex.threads import in_parallel, slices
 
-_MOST_LINES = 4
-_KEPT_VARIANCE = 0.9
-_TAIL_WEIGHT = 0.5  # of a row's squared length on the dropped axes, in its score: neighbours share about half of it
+# Signs of few axes say little, so narrow rows are spread over more, and wide ones keep a good many.
+_FEWEST_AXES, _USUAL_AXES, _MOST_AXES = 56, 112, 512
+_KEPT_VARIANCE = 0.92
+_TAIL_WEIGHT = 0.4  # of a row's squared length on the dropped axes, in its score: neighbours share the rest
 _WIDEST_BEAM = 4096
 _CHUNK = 2048
 
 
 class GraphCoding(Struct):
+    axes: int
     linking: Frame  # the leading axes in falling levels, for finding neighbours
     recording: Frame  # the same, evenly mixed, for the records
     quick: QuickAxes  # those of `recording`
@@ -33,15 +35,14 @@ class GraphCoding(Struct):
 
 
 class Graph(Structure):
-    """A proximity graph, walked by beam search on 4-bit codes and re-ranked from the stored rows."""
+    """A proximity graph, walked by beam search on quantised codes and re-ranked from the stored rows."""
 
-    degree: int = parameter(31, "the most links of a node", least=4, most=127)
-    candidates: int = parameter(48, "near rows that a node's links are chosen from", least=4, most=1024)
-    probes: int = parameter(8, "clusters that those are sought in", least=1)
-    alpha: float = parameter(1.1, "above 1, keeps more of the links that a nearer one shadows", least=1, most=2)
+    candidates: int = parameter(56, "near rows that a node's 31 links are chosen from", least=4, most=1024)
+    probes: int | None = parameter(None, "clusters that those are sought in; 8 to 20 by default", least=1)
+    alpha: float = parameter(1.06, "above 1, keeps more of the links that a nearer one shadows", least=1, most=2)
 
     class Search(Parameters):
-        beam: int | None = parameter(None, "how many of the best nodes are kept and expanded", least=1)
+        beam: int | None = parameter(None, "about how many nodes are expanded", least=1)
 
     name: ClassVar[str] = "graph"
     Arrays, Model, effort = Network, GraphCoding, "beam"
@@ -52,71 +53,61 @@ class Graph(Structure):
     def fit(self, points: Points, random: np.random.Generator) -> GraphCoding:
         sample = points[points.sample(max(min(4 * points.dim, 8192), 4096), random)]
         centring, centred = Centring.fit(sample)
-        variances, axes = principal_axes(centred, min(_MOST_LINES * AXES_PER_LINE, points.dim))
-        needed = np.searchsorted(np.cumsum(variances), _KEPT_VARIANCE * (centred**2).sum() / len(centred)) + 1
-        lines = next((n for n in range(1, _MOST_LINES) if coded_axes(n).sum() >= needed), _MOST_LINES)
-        used = coded_axes(lines)
-        mixed = np.zeros((points.dim, len(used)))
-        mixed[:, used] = spread_evenly(axes[:, : used.sum()], used.sum(), random)
-        linking = Frame.of_axes(centring, axes[:, : len(used)], variances, WIDTH, random)
-        return GraphCoding(
-            linking,
-            Frame.of_matrix(centring, mixed, WIDTH),
-            QuickAxes.of(centring, mixed),
-            typical_length(sample, points.metric),
-        )
+        variances, axes = principal_axes(centred, min(_MOST_AXES, points.dim))
+        needed = int(np.searchsorted(np.cumsum(variances), _KEPT_VARIANCE * (centred**2).sum() / len(centred))) + 1
+        count = -(-max(min(max(needed, _USUAL_AXES), axes.shape[1]), _FEWEST_AXES) // 8) * 8
+        levels, width = shape_for(count)
+        mixed = np.pad(spread_evenly(axes[:, :count], count, random), ((0, 0), (0, levels * width - count)))
+        linking = Frame.of_axes(centring, axes[:, : levels * WIDTH], variances, WIDTH, random)
+        recording, quick = Frame.of_matrix(centring, mixed, width), QuickAxes.of(centring, mixed)
+        return GraphCoding(count, linking, recording, quick, typical_length(sample, points.metric))
 
     def build(self, points: Points, model: GraphCoding, random: np.random.Generator) -> Network:
-        values, records = _encode(points, model)
-        hashes = records.view(np.uint64) @ (
-            random.integers(2**63, size=records.shape[1] // 8, dtype=np.uint64) | np.uint64(1)
-        )
-        _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
+        values, heads = _encode(points, model)
+        odd_numbers = random.integers(2**63, size=heads.shape[1] // 8, dtype=np.uint64) | np.uint64(1)
+        _, firsts, groups = np.unique(heads.view(np.uint64) @ odd_numbers, return_index=True, return_inverse=True)
         centres, homes = clusters_of(values, random)
         order = np.lexsort((firsts, homes[firsts]))  # nodes that lie together are stored together
         rows, nodes = firsts[order], np.argsort(order).astype(np.int32)[groups]
         values, homes = values[rows], homes[rows]
-        links, ordered = (
-            aligned((len(rows), self.degree + 1), np.int32),
-            aligned((len(rows), records.shape[1]), np.uint8),
-        )
-        links[:, :-1], links[:, -1] = (
-            link(values, centres, homes, self.degree, self.candidates, self.probes, self.alpha),
-            rows,
-        )
-        np.take(records, rows, axis=0, out=ordered)
+        probes = self.probes or min(max(len(centres) // 110, 8), 20)
+        links = link(values, centres, homes, MOST_LINKS, self.candidates, probes, self.alpha)
+        central = most_central(values[:, :WIDTH], centres, homes)
+        del values
+        starts = points[rows[central]]
+        offsets = -lifts(starts, model.recording.centring.scale, model.length)
+        lists = entrances(central, model.recording.project(starts), offsets, model.recording.width, random)
         twins = _twins(nodes) if len(rows) < len(nodes) else np.empty(0, np.int32)
-        return Network(ordered, links, twins, nodes, *entrances(values, centres, homes, random))
+        return Network(model.axes, records_of(heads[rows], links, rows), twins, nodes, lists)
 
     def walk(self, arrays: Network, model: GraphCoding, search: Search, request: Request) -> Walk:
-        width = min(max(search.beam or 0, request.k), len(arrays.links))
+        width = min(max(search.beam or 0, request.k), MOST_LINKS * len(arrays.records))
         ruler = Ruler(model.quick.centring.scale, model.length, np.zeros(request.capacity))
         return Walk(walk_beam, Beam.prepare(arrays, model.quick.projector(), ruler, width, request.k))
 
     def efforts(self, arrays: Network, rows: int, k: int) -> Iterator[int]:
-        return geometric(max(k, 4), max(min(len(arrays.links), _WIDEST_BEAM), k, 4))
+        return geometric(max(k, 4), max(min(4 * len(arrays.records), _WIDEST_BEAM), k, 4))
 
     def nanoseconds(self, arrays: Network, work: Work, batch: int) -> float:
-        lines: int = arrays.records.shape[1] // LINE
-        return 1500 + work.rows * (6 + 6 * lines) + work.nodes * (60 + 0.4 * work.nodes)
+        return 2000 + work.nodes * (100 + 0.12 * int(arrays.records.shape[1]) + 0.05 * work.nodes)
 
 
 def _encode(points: Points, coding: GraphCoding) -> tuple[Array, Array]:
-    """The values to link by, and each row's record."""
+    """The values to link by, and each row's head."""
     linking, centring = coding.linking, coding.linking.centring
     values = np.empty((len(points), len(linking.variances) * WIDTH), np.float32)
-    records = np.empty((len(points), len(coding.recording.variances) * WIDTH // 2), np.uint8)
+    heads = np.empty((len(points), coding.axes + 8), np.uint8)
 
     def encode_part(part: slice) -> None:
         block = points[part]
-        values[part], mixed = linking.project(block), coding.recording.project(block)
+        values[part], mixed = linking.project(block), coding.recording.project(block)[:, : coding.axes]
         with np.errstate(over="ignore"):
             centred = (block - centring.mean) * centring.scale
             tails = np.clip(np.einsum("ij,ij->i", centred, centred) - np.einsum("ij,ij->i", mixed, mixed), 0, 1e30)
-        records[part] = records_of(mixed, _TAIL_WEIGHT * tails - lifts(block, centring.scale, coding.length))
+        heads[part] = heads_of(mixed, _TAIL_WEIGHT * tails - lifts(block, centring.scale, coding.length))
 
     in_parallel(encode_part, slices(len(points), _CHUNK))
-    return values, records
+    return values, heads
 
 
 def _twins(nodes: Array) -> Array:

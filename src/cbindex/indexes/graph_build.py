@@ -4,12 +4,11 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.indexes.ivf import default_lists
-from cbindex.kernels.codes import Coded
+from cbindex.kernels.codes import Coded, Codes
+from cbindex.kernels.edges import squared_gap
 from cbindex.kernels.jit import inline, kernel
 from cbindex.kernels.lists import Lists
 from cbindex.kernels.memory import address_of, prefetch_bytes
-from cbindex.kernels.nibbles import squared_gap
-from cbindex.kernels.sparse import starts_of
 from cbindex.learning.kmeans import Centres, lloyd, neighbours
 from cbindex.threads import in_parallel, slices
 
@@ -137,24 +136,18 @@ def _by_distance(codes: Array, node: int, candidates: Array, i: int, keys: Array
     return count
 
 
-def entrances(values: Array, centres: Array, homes: Array, random: np.random.Generator) -> tuple[Array, Array, Array]:
-    """Where walks start: a few gates, and behind each, the nodes nearest to the centres of some clusters.
-
-    Returns the gates, where each one's nodes start, and those nodes. Nodes come sorted by home.
-    """
-    central = _most_central(values[:, :WIDTH], centres, homes)
-    leading = values[central, :WIDTH]
-    middles, groups = lloyd(leading, round(len(central) ** 0.5), WIDTH, _ITERATIONS, random)
-    sizes = np.bincount(groups)
-    gates = central[_most_central(leading, middles, groups)]
-    return (
-        gates.astype(np.int32),
-        starts_of(sizes[sizes > 0]),
-        central[np.argsort(groups, kind="stable")].astype(np.int32),
-    )
+def entrances(nodes: Array, values: Array, offsets: Array, width: int, random: np.random.Generator) -> Lists:
+    """Nodes to start walks from, with their float32 values, in a few lists."""
+    gates, homes = lloyd(values, round(len(nodes) ** 0.5), width, _ITERATIONS, random)
+    used, homes = np.unique(homes, return_inverse=True)
+    gate_offsets = np.bincount(homes, offsets) / np.bincount(homes)
+    centres = Codes.pack(Coded.of(gates[used], width, as_rows=True), None, gate_offsets)
+    lists = Lists.group(centres, len(used), Coded.of(values, width, as_rows=True), homes, offsets)
+    lists.rows[:] = nodes[lists.rows]
+    return lists
 
 
-def _most_central(values: Array, centres: Array, homes: Array) -> Array:
+def most_central(values: Array, centres: Array, homes: Array) -> Array:
     """The value nearest to each centre that has any."""
     squares = np.concatenate([((values[p] - centres[homes[p]]) ** 2).sum(axis=1) for p in slices(len(values), _CHUNK)])
     least = np.full(len(centres), np.inf, squares.dtype)

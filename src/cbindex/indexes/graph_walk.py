@@ -1,44 +1,35 @@
-"""Beam search on a graph of 4-bit records."""
+"""Beam search on a graph of records. The beam holds estimates, and a node is scored properly when it is expanded."""
 
 import math
 
 import numpy as np
 
 from cbindex.arrays import Array
+from cbindex.indexes.graph_records import MOST_LINKS, SIGNS, TERMS, head_start
 from cbindex.indexes.scoring import QuickProjector, Ruler, rerank
+from cbindex.kernels.codes import RUN, Coded
 from cbindex.kernels.collector import Collector
+from cbindex.kernels.edges import MIDDLE_ENTRY, estimate, fill_tables
 from cbindex.kernels.jit import inline, kernel
-from cbindex.kernels.lists import least_slot
-from cbindex.kernels.memory import LINE, address_of, aligned, lowest_bit, prefetch, prefetch_bytes, read
-from cbindex.kernels.nibbles import (
-    BEAM_STEP,
-    GROUP,
-    MIDDLE,
-    append_unseen,
-    beam_key,
-    insert_key,
-    score_records,
-    unexpanded,
-)
+from cbindex.kernels.lists import Lists
+from cbindex.kernels.lookups import ENTRIES, add_entries, byte_product
+from cbindex.kernels.memory import address_of, aligned, lowest_bit, prefetch_bytes, read
 from cbindex.kernels.shortlist import NO_LIMIT, Shortlist, whole_blocks
-from cbindex.kernels.simd import BLOCK, QUERY_PEAK, quantise
+from cbindex.kernels.simd import BLOCK, count_under, least_slot
 from cbindex.kernels.structs import Struct
 
-_NODE_BITS = (1 << 28) - 1
-_EMPTY = 2.0**127
-_BEAM_PER_GATE = 48
+_BEAM_PER_GATE = 64
+_IN_FLIGHT = 3  # nodes taken at a time: two are fetched while one is expanded
 
 
 class Network(Struct):
     """Identical rows share a node, so that copies neither crowd out other links nor get cut off."""
 
-    records: Array  # uint8 (nodes, lines * 64)
-    links: Array  # int32 (nodes, degree + 1): the neighbours, padded with the node itself, then its first row
+    axes: int
+    records: Array  # uint8 (nodes, bytes)
     twins: Array  # int32 (rows,): the next row of the same node, or -1; empty if no row has a copy
     nodes: Array  # int32 (rows,)
-    gates: Array  # int32
-    entrance_starts: Array  # int64 (gates + 1,)
-    entrances: Array  # int32
+    entrances: Lists  # nodes to start from, grouped behind gates
 
 
 class Beam(Struct):
@@ -48,131 +39,141 @@ class Beam(Struct):
     shortlist: Shortlist
     width: int
     spreads: float  # see `rerank`
-    query: Array  # int8 (lines * 128,)
-    keys: Array  # float64 (BEAM_STEP + whole blocks,): -inf, then the beam
-    words: Array  # `keys` as int64
+    asked: Coded
+    tables: Array  # uint8 (axes / 4, 16)
+    sums: Array  # uint16 (32,)
+    gate_scores: Array  # float32
+    scores: Array  # float32 (RUN * BLOCK,)
+    frontier: Shortlist  # nodes by their estimates, unsorted: far more are added than are ever taken
+    taken: Array  # float32: the estimates of the nodes taken so far, padded with +inf
     seen: Array  # uint32: a bit per node
-    trail: Array  # int32: every node seen, in order; any valid node beyond
-    scores: Array  # float32 (whole blocks of gates,)
+    trail: Array  # int32: every node seen, in order
 
     @classmethod
     def prepare(cls, network: Network, projector: QuickProjector, ruler: Ruler, width: int, k: int) -> "Beam":
-        count, size = network.records.shape
-        ranking = Shortlist.empty(1, max(width // 2, k) + 1), width, 2.5 + 0.5 * math.log2(max(width / max(k, 5), 1))
-        keys = aligned((BEAM_STEP + whole_blocks(width),), np.float64)
-        keys[:BEAM_STEP] = -np.inf
-        seen, trail = np.zeros(count // 32 + 1, np.uint32), np.zeros(count + whole_blocks(len(network.gates)), np.int32)
-        scratch = keys, keys.view(np.int64), seen, trail, np.zeros(whole_blocks(len(network.gates)), np.float32)
-        return cls(network, projector, ruler, *ranking, aligned((2 * size,), np.int8), *scratch)
+        count, gates = len(network.records), network.entrances.centres
+        return cls(
+            network,
+            projector,
+            ruler,
+            Shortlist.empty(1, width),
+            width,
+            spreads=1.7 + 0.5 * math.log2(max(width / max(k, 5), 1)),
+            asked=Coded.empty(1, len(gates.blocks), gates.width),
+            tables=aligned((network.axes // 4, ENTRIES), np.uint8),
+            sums=aligned((BLOCK,), np.uint16),
+            gate_scores=aligned((BLOCK * gates.blocks.shape[1],), np.float32),
+            scores=aligned((RUN * BLOCK,), np.float32),
+            frontier=Shortlist.empty(1, max(width // 3 + 8, k)),
+            taken=np.full(whole_blocks(4 * width + 256), np.inf, np.float32),
+            seen=np.zeros(count // 32 + 1, np.uint32),
+            trail=np.zeros(count + 1, np.int32),
+        )
 
     @inline
-    def visit(self, nodes: int, number: int, count: int) -> int:
-        """Put the unseen of `number` nodes at an address on the trail, and start fetching them. Returns its length."""
-        records, seen, trail = self.network.records, self.seen, self.trail
-        length = count + append_unseen(nodes, number, address_of(seen), address_of(trail, count))
-        for place in range(np.uint64(count), np.uint64(length)):
-            node = np.uint32(trail[place])
-            seen[node >> np.uint32(5)] |= np.uint32(1) << (node & np.uint32(31))
-            prefetch(address_of(records, node))
-        for place in range(count, length if records.shape[1] > LINE else 0):
-            prefetch_bytes(address_of(records, trail[place]) + LINE, records.shape[1] - LINE)
-        return length
+    def is_seen(self, node: int) -> int:
+        return int(self.seen[np.uint32(node) >> 5] >> (node & 31) & 1)
 
     @inline
-    def score(self, nodes: int, factor: np.float32, middle: np.float32, limit: np.float32, out: int) -> int:
-        records, query = self.network.records, address_of(self.query)
-        return score_records(address_of(records), records.shape[1], nodes, query, factor, middle, limit, out)
+    def visit(self, node: int, count: int) -> int:
+        """Unless the node has been seen, put it on the trail and start fetching it. Returns the trail's length."""
+        if self.is_seen(node):
+            return count
+        self.seen[node >> 5] |= 1 << (node & 31)
+        self.trail[count] = node
+        prefetch_bytes(address_of(self.network.records, node), self.network.records.shape[1])
+        return count + 1
 
     @inline
-    def enter(self, count: int, factor: np.float32, middle: np.float32) -> int:
-        """Put the nodes behind the nearest gates on the trail: more gates for a wider beam."""
-        network, scores, starts = self.network, self.scores, self.network.entrance_starts
-        for gate in range(len(network.gates)):
-            self.trail[count + gate] = network.gates[gate]
-        for gate in range(0, len(network.gates), GROUP):
-            self.score(address_of(self.trail, count + gate), factor, middle, NO_LIMIT, address_of(scores, gate))
-        for gate in range(len(network.gates), len(scores)):
-            scores[gate] = np.inf
-        for _ in range(min(1 + self.width // _BEAM_PER_GATE, len(network.gates))):
-            gate = least_slot(address_of(scores), len(scores))
-            scores[gate] = np.inf
-            count = self.visit(address_of(network.entrances, starts[gate]), starts[gate + 1] - starts[gate], count)
+    def enter(self, query: int, count: int) -> int:
+        """Visit the nearest node behind each of the nearest gates: more gates for a wider beam."""
+        lists, gates, scores = self.network.entrances, address_of(self.gate_scores), address_of(self.scores)
+        self.asked.encode(0, query)
+        lists.centres.score_all(self.asked, 0, len(lists.centres.blocks), gates)
+        for _ in range(min(1 + self.width // _BEAM_PER_GATE, len(lists.sizes))):
+            gate = least_slot(gates, len(self.gate_scores))
+            first, blocks = lists.starts[gate], min(lists.starts[gate + 1] - lists.starts[gate], RUN)
+            self.gate_scores[gate] = np.inf
+            lists.codes.sift(self.asked, 0, first, blocks, NO_LIMIT, np.float32(0), scores)
+            for _ in range(min(2, lists.sizes[gate])):
+                slot = least_slot(scores, BLOCK * blocks)
+                self.scores[slot], count = np.inf, self.visit(lists.rows[BLOCK * first + slot], count)
         return count
 
     @inline
-    def next_place(self) -> int:
-        """Of the best node that has yet to be expanded; `width` or more if there is none."""
-        for first in range(0, self.width, 32):
-            waiting = unexpanded(address_of(self.keys, BEAM_STEP + first))
-            if waiting:
-                return first + lowest_bit(waiting)
-        return self.width
+    def take_up(self, count: int, wanted: int) -> int:
+        """Visit the frontier's best until the trail is `wanted` long, or `width` better ones have been taken."""
+        frontier = self.frontier
+        while count < min(wanted, len(self.taken)) and frontier.counts[0]:
+            last = frontier.counts[0] - 1
+            best = least_slot(address_of(frontier.scores), whole_blocks(last + 1))
+            score, node = frontier.scores[0, best], frontier.items[0, best]
+            if count >= self.width and count_under(address_of(self.taken), whole_blocks(count), score) >= self.width:
+                break
+            frontier.scores[0, best], frontier.items[0, best] = frontier.scores[0, last], frontier.items[0, last]
+            frontier.scores[0, last], frontier.counts[0], self.taken[count] = np.inf, last, score
+            count = self.visit(node, count)
+        self.taken[min(count, len(self.taken) - 1)] = np.inf
+        return count
 
 
 @kernel(reassociate=True)
 def walk_beam(beam: Beam, found: Collector) -> None:
-    network, points, hidden, query = beam.network, found.queries.points, found.queries.hidden, beam.query
+    network, points, hidden = beam.network, found.queries.points, found.queries.hidden
     for q in range(found.size()):
-        values = beam.projector.project(points, q, beam.ruler.start(points, q))
-        scale, _, _, sums = quantise(values, len(query), QUERY_PEAK, 1e9, 0, address_of(query))
-        factor, middle = np.float32(-2 * scale), np.float32(MIDDLE * (np.int16(sums) + (sums >> 16)))
+        query = beam.projector.project(points, q, beam.ruler.start(points, q))
         count = 0
         for place in range(hidden.shape[1]):
-            count = beam.visit(address_of(network.nodes, hidden[q, place]), 1, count)
-        count, hops = _explore(beam, count, beam.enter(count, factor, middle), factor, middle)
+            count = beam.visit(network.nodes[hidden[q, place]], count)
+        done, count = count, beam.enter(query, count)
+        step = fill_tables(query, network.axes, address_of(beam.tables))
+        beam.shortlist.restart(0)
+        beam.frontier.restart(0)
+        while done < count:
+            _expand(beam, found, q, beam.trail[done], query, step)
+            done += 1
+            count = beam.take_up(count, done + _IN_FLIGHT)
         for place in range(count):
-            beam.seen[np.uint32(beam.trail[place]) >> np.uint32(5)] = 0
-        found.count(count + len(network.gates), hops)
-        _shortlist(beam, found, q)
-        rerank(found, q, beam.ruler, beam.shortlist, 0, network.links[0, :0], beam.spreads)
+            beam.seen[beam.trail[place] >> 5], beam.taken[place] = 0, np.inf
+        found.count(count * MOST_LINKS, count)
+        rerank(found, q, beam.ruler, beam.shortlist, 0, network.nodes[:0], beam.spreads)
 
 
 @inline
-def _explore(beam: Beam, scored: int, count: int, factor: np.float32, middle: np.float32) -> tuple[int, int]:
-    """Walk from the nodes in trail[scored:count]. Returns the trail's length and the number of nodes expanded.
+def _expand(beam: Beam, found: Collector, q: int, node: int, query: int, step: np.float32) -> None:
+    """Score a node and shortlist its rows, then put its promising neighbours in the beam."""
+    network, frontier, scores, sums = beam.network, beam.frontier, address_of(beam.scores), address_of(beam.sums)
+    record, axes = address_of(network.records, node), network.axes
+    head = record + head_start(axes)
+    scale, bias = read(head + axes, beam.scores), read(head + axes + 4, beam.scores)
+    score = bias - np.float32(2) * scale * byte_product(query, head, axes)
+    _shortlist(beam, found, q, read(record + 4 * MOST_LINKS, beam.trail), score)
 
-    One node's neighbours are fetched while the last one's are scored, so that the wait for memory is hidden.
-    """
-    links, keys, trail, scores = beam.network.links, beam.keys, beam.trail, address_of(beam.scores)
-    hops, length, last = 0, -(-beam.width // BEAM_STEP) * BEAM_STEP, np.uint64(BEAM_STEP + beam.width - 1)
-    for place in range(BEAM_STEP, len(keys)):
-        keys[place] = _EMPTY
-    while True:
-        fetched, place = count, beam.next_place()
-        if place < beam.width:
-            beam.words[BEAM_STEP + place] -= 1
-            node, hops = beam.words[BEAM_STEP + place] >> 1 & _NODE_BITS, hops + 1
-            count = beam.visit(address_of(links, node), links.shape[1] - 1, count)
-        elif scored == count:
-            return count, hops
-        for first in range(scored, fetched, BLOCK):
-            passing, limit = 0, np.float32(keys[last])
-            for i in range(0, min(fetched - first, BLOCK), GROUP):
-                passing |= beam.score(address_of(trail, first + i), factor, middle, limit, scores + 4 * i) << i
-            passing &= (1 << min(fetched - first, BLOCK)) - 1
-            while passing:
-                i = lowest_bit(passing)
-                passing &= passing - 1
-                node = read(address_of(trail, first + i), trail)
-                prefetch_bytes(address_of(links, node), links.strides[0])
-                insert_key(address_of(keys, BEAM_STEP), length, beam_key(read(scores + 4 * i, beam.scores), node))
-        scored = fetched
+    add_entries(record + SIGNS, address_of(beam.tables), axes // 8, sums, 0, 0)
+    frontier.make_room(0)
+    passing = estimate(
+        record + TERMS, sums, step, np.float32(MIDDLE_ENTRY * axes // 4), score, frontier.limits[0], scores
+    )
+    count = np.uint64(frontier.counts[0])
+    while passing:
+        offset = 4 * lowest_bit(passing)
+        passing &= passing - 1
+        other = read(record + offset, beam.trail)
+        frontier.scores[0, count], frontier.items[0, count] = read(scores + offset, beam.scores), other
+        count += np.uint64(1 - beam.is_seen(other))
+    frontier.scores[0, count], frontier.counts[0] = np.inf, count
 
 
 @inline
-def _shortlist(beam: Beam, found: Collector, q: int) -> None:
-    """The admitted rows of the beam's best nodes. A range takes all copies of a row at once."""
-    network, shortlist, k = beam.network, beam.shortlist, found.results.k
-    shortlist.restart(0)
-    for place in range(BEAM_STEP, BEAM_STEP + beam.width):
-        if beam.keys[place] == _EMPTY:
-            break
-        row, copies = network.links[beam.words[place] >> 1 & _NODE_BITS, -1], 0
-        while row >= 0 and (not k or (copies < k and shortlist.counts[0] < shortlist.scores.shape[1])):
-            if found.admits(q, row):
-                if k or not copies:
-                    shortlist.add(0, row, beam.keys[place])
-                else:
-                    found.refine(q, row)
-                copies += 1
-            row = network.twins[row] if len(network.twins) else -1
+def _shortlist(beam: Beam, found: Collector, q: int, row: int, score: np.float32) -> None:
+    """Up to k admitted rows of a node. A range takes all of them, and refines the copies at once."""
+    twins, shortlist, k, copies = beam.network.twins, beam.shortlist, found.results.k, 0
+    while row >= 0 and (copies < k or not k):
+        if found.admits(q, row):
+            if k or (not copies and shortlist.counts[0] < shortlist.keep):
+                shortlist.make_room(0)
+                shortlist.add(0, row, score)
+            else:
+                found.refine(q, row)
+            copies += 1
+        row = twins[row] if len(twins) else -1

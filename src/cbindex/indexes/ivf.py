@@ -68,11 +68,10 @@ class Ivf(Structure):
         return geometric(1, len(arrays.lists.sizes))
 
     def nanoseconds(self, arrays: Clusters, work: Work, batch: int) -> float:
-        levels, lists = len(arrays.lists.centres.blocks), len(arrays.lists.sizes)
-        from_memory = 1 / (1 + batch * work.nodes / lists)  # the share of lists that no other query has just read
-        return float(
-            1500 + 0.6 * levels * lists + work.rows * levels**0.7 * (0.7 + 3.5 * from_memory) + 40 * work.nodes
-        )
+        leading, lists = len(arrays.lists.centres.blocks), len(arrays.lists.sizes)
+        levels = min(len(arrays.lists.codes.blocks), 2 * leading + 1)  # about as many as a block is read to
+        from_memory = 2 / (2 + batch * work.nodes / lists)  # the share of lists that no other query has just read
+        return 2000 + (0.7 + 0.9 * leading) * lists + work.rows * levels * (0.7 + 3 * from_memory) + 60 * work.nodes
 
 
 class Flat(Structure):

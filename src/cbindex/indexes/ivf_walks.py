@@ -11,15 +11,16 @@ from cbindex.indexes.structure import Request, Walk
 from cbindex.kernels.codes import RUN, Coded
 from cbindex.kernels.collector import Collector
 from cbindex.kernels.jit import inline, kernel
-from cbindex.kernels.lists import Gather, Itinerary, Lists, Sink, least_slot
+from cbindex.kernels.lists import Gather, Itinerary, Lists, Sink
 from cbindex.kernels.memory import address_of, aligned, lowest_bit
 from cbindex.kernels.shortlist import NO_LIMIT
-from cbindex.kernels.simd import BLOCK, under
+from cbindex.kernels.simd import BLOCK, least_slot, under
 from cbindex.kernels.structs import Struct
 from cbindex.learning.axes import TILE, Frame, Projector
 
 IMPRECISIONS = (0.0, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75)  # those that radii are stored for
 _SWEEPERS = 256  # queries that sweep together; each keeps a score for every list
+_HASTE = 0.75  # the power of the variance seen so far that a probing walk scales its limit by
 _FIRST_LISTS = 4  # read before the sweep, so that it starts with a tight bound
 
 
@@ -159,6 +160,9 @@ def probing(clusters: Clusters, coding: Coding, request: Request, probes: int) -
         return sweeping(clusters, coding, request, 0.0, probes)
     capacity, width = request.capacity, coding.frame.width
     itinerary = Itinerary.prepare(clusters.lists, Coded.empty(capacity, coding.scored, width), probes)
+    if not coding.length:  # a row that has used up most of the limit early on will hardly stay under it
+        variances = np.cumsum(coding.frame.variances[: coding.scored]) + 1e-30
+        itinerary.asked.shares[:] = (variances / variances[-1]) ** (_HASTE if len(coding.frame.panels) else 0)
     gather = Gather.prepare(capacity, min(_finalists(request.k, probes), request.rows))
     projector = coding.quick.projector()
     return Walk(

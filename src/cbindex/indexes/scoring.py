@@ -109,26 +109,29 @@ def rerank(
     estimates were then says which of the rest deserve a look: those that would be hits if they were `spreads`
     deviations luckier than usual. A walk lets that grow with its effort, so that it does not cap the recall.
     """
-    count, scores = shortlist.counts[entry], address_of(shortlist.scores, entry)
-    if not count:
-        return
-    padded, sure = whole_blocks(count), max(found.results.k, 5) + 1
+    count, scores, items = shortlist.counts[entry], address_of(shortlist.scores, entry), shortlist.items
+    padded, sure, places = whole_blocks(count), max(found.results.k, 5) + 1, shortlist.places
     done, limit = np.float32(-np.inf), cutoff(scores, padded, sure, 1 + sure // 8)
     seen = total = squares = margin = 0.0
     for first_round in (True, False):
-        for refining in (False, True):
-            for first in range(0, padded, BLOCK):
-                passing = under(scores + 4 * first, limit) & ~under(scores + 4 * first, done)
-                while passing:
-                    place = first + lowest_bit(passing)
-                    passing &= passing - 1
-                    item, estimate = shortlist.items[entry, place], shortlist.scores[entry, place]
-                    row = rows[item] if len(rows) else item
-                    if not refining:
-                        found.expect(row)
-                    elif first_round or estimate + margin <= ruler.score(q, found.reach(q)):
-                        error = ruler.score(q, found.refine(q, row)) - estimate
-                        seen, total, squares = seen + 1, total + error, squares + error * error
+        taken = 0
+        for first in range(0, padded, BLOCK):
+            passing = under(scores + 4 * first, limit) & ~under(scores + 4 * first, done)
+            while passing:
+                places[taken] = place = first + lowest_bit(passing)
+                if len(rows):
+                    items[entry, place] = rows[items[entry, place]]
+                passing, taken = passing & passing - 1, taken + 1
+        ahead = found.lookahead()
+        for i in range(-ahead, taken):
+            if i + ahead < taken:
+                found.expect(items[entry, places[i + ahead]])
+            estimate = shortlist.scores[entry, places[max(i, 0)]]
+            if i >= 0 and (first_round or estimate + margin <= ruler.score(q, found.reach(q))):
+                error = ruler.score(q, found.refine(q, items[entry, places[i]])) - estimate
+                seen, total, squares = seen + 1, total + error, squares + error * error
+        if taken == count:
+            return
         mean = total / seen
         margin = mean - spreads * math.sqrt(max(squares / seen - mean * mean, 0.0))
         done, limit = limit, np.float32(min(ruler.score(q, found.reach(q)) - margin, 3e38))

@@ -14,7 +14,7 @@ from cbindex.kernels.shortlist import NO_LIMIT, Score
 from cbindex.kernels.simd import BLOCK, PANEL, ROW_TERMS, WIDEST, quantise, score_block
 from cbindex.kernels.structs import Struct
 
-RUN = 8  # blocks that `sift` takes at once: one level of them stays in the L1 cache for the next query
+RUN = 16  # blocks that `sift` takes at once: most of them stay in the nearest caches for the next query
 UNBOUNDED = np.float32(1e18)  # the error of a row too far out for float32, which makes it pass every test
 _ROUNDING = np.float32(2e-3)  # float32 scores are off by under (this * the norms) squared
 
@@ -35,6 +35,7 @@ class Coded(Struct):
     terms: Array  # float32 (rows, levels, 2): the scale, and the squared norm of the decoded level
     sums: Array  # int32 (rows, levels)
     errors: Array  # float32 (rows,)
+    shares: Array  # float32 (levels,): the share of its limit that a query allows up to each level; 1 loses nothing
 
     @classmethod
     def empty(cls, count: int, levels: int, width: int, as_rows: bool = False) -> "Coded":
@@ -44,7 +45,14 @@ class Coded(Struct):
             else (simd.QUERY_PEAK, simd.QUERY_LENGTH, int(simd.QUERY_PEAK))
         )
         codes, terms = aligned((count, levels, width), np.int8), np.zeros((count, levels, 2), np.float32)
-        return cls(*limits, codes, terms, np.zeros((count, levels), np.int32), np.zeros(count, np.float32))
+        return cls(
+            *limits,
+            codes,
+            terms,
+            np.zeros((count, levels), np.int32),
+            np.zeros(count, np.float32),
+            np.ones(levels, np.float32),
+        )
 
     @classmethod
     def of(cls, values: Array, width: int, as_rows: bool = False) -> "Coded":
@@ -118,11 +126,11 @@ class Codes(Struct):
         for level in range(asked.codes.shape[1]):
             query, factor = address_of(asked.codes, q, level), np.float32(-2) * asked.terms[q, level, 0]
             norm, start = norm + asked.terms[q, level, 1], address_of(self.blocks, level, first)
-            pending, alive = alive, 0
+            pending, alive, share = alive, 0, asked.shares[level]
             while pending:
                 i = lowest_bit(pending)
                 pending &= pending - 1
-                after, most = scores + 4 * BLOCK * i, self.allowance(first + i, limit, slope) - norm
+                after, most = scores + 4 * BLOCK * i, share * self.allowance(first + i, limit, slope) - norm
                 before = after if level else address_of(_ZEROS)
                 alive |= score_block(start + i * size, width, query, factor, before, after, most) << i
             if not alive:

@@ -121,6 +121,11 @@ class Collector(Struct):
         prefetch_bytes(start, min(rows.stride, 16 * LINE))
 
     @inline
+    def lookahead(self) -> int:
+        """How many rows ahead to `expect`: a CPU keeps only so many cache lines in flight."""
+        return min(1 + 32 * LINE // (self.rows.stride + LINE), 16)
+
+    @inline
     def scan(self, q: int, first: int, count: int) -> None:
         """Offer up to SCAN_RUN consecutive rows of one chunk."""
         self._measure(q, first, count)

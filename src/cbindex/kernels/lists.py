@@ -8,7 +8,7 @@ from cbindex.kernels.collector import Collector
 from cbindex.kernels.jit import inline, kernel
 from cbindex.kernels.memory import address_of, aligned, lowest_bit, prefetch_bytes
 from cbindex.kernels.shortlist import Shortlist, cutoff
-from cbindex.kernels.simd import BLOCK, finite_range, under
+from cbindex.kernels.simd import BLOCK, least_slot, under
 from cbindex.kernels.sparse import starts_of
 from cbindex.kernels.structs import Struct
 
@@ -29,18 +29,6 @@ class Lists(Struct):
         rows = np.full(BLOCK * starts[-1], -1, np.int32)
         rows[np.arange(len(order)) + np.repeat(BLOCK * starts[:-1] - starts_of(sizes)[:-1], sizes)] = order
         return cls(centres, Codes.pack(coded, rows, offsets), starts, sizes, rows)
-
-
-@inline
-def least_slot(scores: int, count: int) -> int:
-    """The first of the least of `count` float32 at an address."""
-    least = finite_range(scores, count)[0]
-    limit = least + abs(least) * np.float32(2e-7) + np.float32(1e-37)
-    for first in range(0, count, BLOCK):
-        passing = under(scores + 4 * first, limit)
-        if passing:
-            return first + lowest_bit(passing)
-    return 0
 
 
 @kernel

@@ -51,13 +51,15 @@ class Shortlist(Struct):
     items: Array  # int32 (queries, room)
     counts: Array  # int32 (queries,)
     limits: Array  # float32 (queries,): only a lesser score can still matter
+    places: Array  # int32 (room,): scratch
 
     @classmethod
     def empty(cls, queries: int, keep: int) -> "Shortlist":
         shape = (queries, whole_blocks(2 * keep) + BLOCK)
         scores = aligned(shape, np.float32)
         scores[:] = np.inf
-        return cls(keep, scores, aligned(shape, np.int32), np.zeros(queries, np.int32), np.zeros(queries, np.float32))
+        state = np.zeros(queries, np.int32), np.zeros(queries, np.float32), np.zeros(shape[1], np.int32)
+        return cls(keep, scores, aligned(shape, np.int32), *state)
 
     @inline
     def restart(self, q: int) -> None:
@@ -66,7 +68,7 @@ class Shortlist(Struct):
         self.counts[q], self.limits[q] = 0, NO_LIMIT
 
     @inline
-    def add(self, q: int, item: int, score: float) -> None:
+    def add(self, q: int, item: int, score: Score) -> None:
         """Call `make_room` before every 32."""
         place = self.counts[q]
         self.scores[q, place], self.items[q, place] = score, item

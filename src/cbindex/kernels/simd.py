@@ -12,7 +12,7 @@ from types import NoneType
 from numpy import float32, int8, int32
 
 from cbindex.kernels import isa
-from cbindex.kernels.emit import F32, I8, I16, I32, I64, Emitter, Value, Vector, constant, primitive
+from cbindex.kernels.emit import F32, I1, I8, I16, I32, I64, Emitter, Value, Vector, constant, primitive
 
 BLOCK = 32
 PANEL = 16  # columns that `multiply_panel` fills; code widths are multiples of it
@@ -182,3 +182,19 @@ def finite_range(b: Emitter, scores: Value, count: Value) -> tuple[Value, Value]
         finite = b.fcmp_ordered("<", value, constant(value, infinity))
         b.update(high, b.greatest, b.select(finite, value, constant(value, -infinity)))
     return b.fold(b.load(low), b.least), b.fold(b.load(high), b.greatest)
+
+
+@primitive(int, int, int)
+def least_slot(b: Emitter, scores: Value, count: Value) -> Value:
+    """Where the least of `count` float32 is, a multiple of 32; 0 if all are +inf.
+
+    Each one's place replaces its lowest bits, so among scores that differ only there, any may win.
+    """
+    whole, floats = Vector(I32, BLOCK), Vector(F32, BLOCK)
+    mask = b.lshr(I32(-1), b.ctlz(b.trunc(b.sub(count, I64(1)), I32), I1(0)))
+    least, places = b.variable(floats([float("inf")] * BLOCK)), b.variable(whole(list(range(BLOCK))))
+    with b.loop(b.mul(count, I64(4)), 4 * BLOCK) as offset:
+        marked = b.or_(b.and_(b.read(whole, scores, offset), b.splat(b.not_(mask), BLOCK)), b.load(places))
+        b.store(b.least(b.bitcast(marked, floats), b.load(least)), least)  # a marked +inf is NaN, which never wins
+        b.update(places, b.add, whole([BLOCK] * BLOCK))
+    return b.zext(b.and_(b.bitcast(b.fold(b.load(least), b.least), I32), mask), I64)

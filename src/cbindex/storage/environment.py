@@ -4,6 +4,7 @@ Kernels read arrays in place, and LMDB's map may only move while nobody does. So
 on a snapshot, and moving or closing the map waits for the pins to go.
 """
 
+import mmap
 import os
 import struct
 import threading
@@ -26,14 +27,16 @@ _SIZE_FILE = "size"
 _SIZE_NOTE = struct.Struct("<QQ")  # a commit, and the file's size after it
 _LEAST_MAP, _MOST_SLACK = 1 << 28, 1 << 36
 _READER_SLOTS = 2048
+_COMMIT_OFFSET = 144  # of the commit's number in LMDB's two header pages, which commits take turns to write
 _IDLE_CHECK = 1.0  # seconds
 
 
 class Snapshot:
     """One commit, held open for reading."""
 
-    def __init__(self, transaction: Any, mapping: int) -> None:
+    def __init__(self, transaction: Any, mapping: int, page_size: int) -> None:
         self.transaction, self.commit, self.mapping = transaction, transaction.id(), mapping
+        self.next_header = ((self.commit + 1) % 2 * page_size + _COMMIT_OFFSET) // 8  # where the next commit will show
         self.pins: list[None] = []  # append and pop are atomic, and far cheaper than a lock
         self.retired = False
 
@@ -101,7 +104,7 @@ class Environment:
         snapshot = self._latest
         if snapshot is not None:
             snapshot.pins.append(None)
-            if not snapshot.retired and self._lmdb.info()["last_txnid"] == snapshot.commit:
+            if not snapshot.retired and self._headers[snapshot.next_header] < snapshot.commit:
                 return snapshot
             snapshot.pins.pop()
         with self._remapping, self.translated_errors():
@@ -123,7 +126,7 @@ class Environment:
             self._map(0)
         while True:
             try:
-                snapshot = Snapshot(self._lmdb.begin(buffers=True), self._mapping)
+                snapshot = Snapshot(self._lmdb.begin(buffers=True), self._mapping, self._headers.nbytes // 2)
                 break
             except lmdb.MapResizedError:  # another process has grown the file past our map
                 self.grow(0)
@@ -229,6 +232,7 @@ class Environment:
         if self._lmdb is not None:
             self._lmdb.close()
         self._lmdb = self._latest = None
+        self._headers = memoryview(b"")
 
     def _map(self, extra: int) -> None:
         self.locks.share()
@@ -252,6 +256,9 @@ class Environment:
                 raise StoreError(f"there is no address space left to map {self.folder}; raise `ulimit -v`")
         self._mapping, self._file = self._mapping + 1, data.stat()
         self._check_size(data)
+        with data.open("rb") as file:  # every query looks for a new commit, and `info()` would take a microsecond
+            size = 2 * self._lmdb.stat()["psize"]
+            self._headers = memoryview(mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ)).cast("Q")
 
     def _note_size(self, commit: int) -> None:
         """LMDB dies of SIGBUS on a truncated file, and does not record how long the file should be."""
