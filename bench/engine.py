@@ -53,13 +53,14 @@ def bags_of_words(sets, count):
 
 
 def inverted(sets, folder):
+    from scipy.sparse import csr_matrix
     from sklearn.preprocessing import normalize
     from sparse_dot_topn import sp_matmul_topn
 
     everything = bags_of_words(sets, 100_200)
     for count in (2000, 100_000):
         rows, queries = everything[:count], everything[-200:]
-        postings, unit = normalize(rows).T.tocsr(), normalize(queries)
+        postings, unit = csr_matrix(normalize(rows).T), csr_matrix(normalize(queries))
         collection = cbindex.create(folder / f"{count}.cbi", 8192, "cosine", sparse=True)
         collection.add(rows)
 

@@ -6,7 +6,7 @@ from cbindex.arrays import Array
 from cbindex.indexes.structure import Work
 from cbindex.kernels.structs import Struct
 
-MARGIN_RECALLS = (0.8, 0.9, 0.95, 0.98)  # those that `Calibration.margins` are for
+MARGIN_RECALLS = (0.95, 0.98, 0.99)  # those that `Calibration.margins` are for
 
 
 class Calibration(Struct):

@@ -24,7 +24,8 @@ MOST_QUERIES = 1000
 # Per k: the share of the queries that it takes to measure it, and the power of the margin at k = 10 that it needs.
 _KS = {1: (1.0, 1.35), 10: (0.6, 1.0), 100: (0.15, 0.7), 1000: (0.02, 0.5)}
 _SIBLINGS = 40
-_SIBLING_WEIGHT, _LEAST_MARGIN = 0.8, 1.25  # hiding overstates the gap to real queries
+_LEAST_MARGIN = 1.25
+_PLAIN_RATIO = 1.45  # hiding rows takes about this much more effort even where there are no siblings
 _FULL = 0.997
 _CHUNK = 150
 
@@ -44,6 +45,7 @@ class _Paper(NamedTuple):
     k: int
     hidden: Array  # int32 (queries, n)
     bounds: Array  # each query's k-th distance
+    spare: int = 0  # further hits to ask for, so that only reaching the k counts, and not telling them apart
 
 
 class Exam:
@@ -77,9 +79,11 @@ class Exam:
                 asked, hidden = np.arange(min(max(round(share * len(rows)), 20), len(rows))), rows[:, : int(own)]
                 bounds = distances[asked, own + k - 1] if k <= 10 else self._ask(exact, k, asked, hidden)[1][:, -1]
                 self._papers.append(_Paper(k, hidden, bounds))
-        self._plain = self._papers[min(1, len(self._papers) - 1)]
-        k, _, bounds = self._plain
-        self._lonely = _Paper(k, rows[:, : 1 + siblings], distances[: len(bounds), min(siblings + k, depth - 1)])
+        k, hidden, bounds, _ = self._papers[min(1, len(self._papers) - 1)]
+        self._plain = _Paper(k, hidden, bounds, spare=k)
+        self._lonely = _Paper(
+            k, rows[:, : 1 + siblings], distances[: len(bounds), min(siblings + k, depth - 1)], spare=k
+        )
         self._gauged = self._margin(gauge) if gauge and own else None
 
     def calibrate(self, candidate: Candidate) -> Calibration:
@@ -97,7 +101,10 @@ class Exam:
         reached = min(ladder[:, 0].max() for ladder in ladders)
         needs = [[needs_of(ladder, min(recall, reached)) for recall in MARGIN_RECALLS] for ladder in ladders]
         plain, lonely = np.array(needs)[..., 0]
-        return np.asarray(np.maximum(_SIBLING_WEIGHT * lonely / plain, _LEAST_MARGIN))
+        ratios = lonely / plain
+        return np.asarray(
+            np.clip((ratios / _PLAIN_RATIO) ** 1.6, _LEAST_MARGIN, np.maximum(1.2 * ratios, _LEAST_MARGIN))
+        )
 
     def _climb(self, candidate: Candidate, paper: _Paper, enough: float) -> Array:
         """The recall, effort and work of each step. A query that has found everything is not asked again."""
@@ -106,8 +113,8 @@ class Exam:
         for effort in recipe.efforts(candidate.arrays, self._segment.count, k):
             asked, before = np.flatnonzero(recalls < 1), recalls.mean()
             search = dataclasses.replace(recipe.Search(), **{recipe.effort or "": effort})
-            _, distances, stats = self._ask(candidate.prepared(search), k, asked, paper.hidden)
-            recalls[asked] = np.maximum(recalls[asked], (distances <= bounds[asked, None]).mean(axis=1))
+            _, distances, stats = self._ask(candidate.prepared(search), k + paper.spare, asked, paper.hidden)
+            recalls[asked] = np.maximum(recalls[asked], (distances[:, :k] <= bounds[asked, None]).mean(axis=1))
             # Real queries get no margin, so the standard error of their mean comes off instead.
             doubt = 0 if self._own else np.sqrt((recalls.var() + 1 / (k * len(recalls))) / len(recalls))
             ladder.append([recalls.mean() - doubt, effort, *(stats / len(asked))])

@@ -33,11 +33,13 @@ def automatic_indexes(metric: Metric, sparse: bool) -> dict[str, IndexEntry]:
 
 
 class Indexer:
-    """Indexes rows that are in memory. `indexes` is updated where a model is fitted anew."""
+    """Indexes rows that are in memory, which have the indexes in `built` already. `indexes` gains any new model."""
 
-    def __init__(self, transaction: Transaction, shelf: Shelf, manifest: Manifest, rows: Rows) -> None:
+    def __init__(
+        self, transaction: Transaction, shelf: Shelf, manifest: Manifest, rows: Rows, built: dict[str, Built]
+    ) -> None:
         self._transaction, self._shelf, self._manifest = transaction, shelf, manifest
-        self.indexes = dict(manifest.indexes)
+        self.indexes, self._built = dict(manifest.indexes), built
         metric = shelf.metric()
         if manifest.schema.idf and isinstance(rows, SparseRows):
             metric = with_idf(metric, np.bincount(rows.columns, minlength=rows.dim), len(rows))
@@ -65,12 +67,14 @@ class Indexer:
         return Built(bundle, entry.model, self._calibrate(name, Candidate(recipe, arrays, model)))
 
     def recalibrate(self, name: str, built: Built) -> Built:
-        recipe = self.indexes[name].recipe()
-        if recipe.effort is None:
+        if self.indexes[name].recipe().effort is None:
             return built
-        arrays = recipe.Arrays.assemble(partial(self._shelf.source, built.arrays))
+        return replace(built, calibration=self._calibrate(name, self._loaded(name, built)))
+
+    def _loaded(self, name: str, built: Built) -> Candidate:
+        recipe = self.indexes[name].recipe()
         model = self._shelf.struct(recipe.Model, built.model) if recipe.Model and built.model else None
-        return replace(built, calibration=self._calibrate(name, Candidate(recipe, arrays, model)))
+        return Candidate(recipe, recipe.Arrays.assemble(partial(self._shelf.source, built.arrays)), model)
 
     def _calibrate(self, name: str, candidate: Candidate) -> str | None:
         if name.startswith(AUTOMATIC) and candidate.recipe.exact_search() is not None:
@@ -93,15 +97,17 @@ class Indexer:
         else:
             read = partial(self._shelf.source, given)
             queries = SparseRows.assemble(read) if schema.sparse else read("rows")
-        exact = self._exact or self._passing_exact()
+        exact = self._exact or self._usual_exact()
         prepare = exact.prepared(exact.recipe.exact_search()) if exact else lambda _: scan(None)
         gauge = exact if exact and exact.recipe.effort else None
         return Exam(schema, points.metric, segment, queries, given is None, prepare, gauge)
 
-    def _passing_exact(self) -> Candidate | None:
-        """What the engine would keep for exact search, built for the exam alone."""
+    def _usual_exact(self) -> Candidate | None:
+        """What the engine keeps for exact search. If it keeps none, one is built for the exam alone."""
         points = self._points
-        for entry in automatic_indexes(points.metric, self._manifest.schema.sparse).values():
+        for name, entry in automatic_indexes(points.metric, self._manifest.schema.sparse).items():
+            if name in self._built and not entry.lazy:
+                return self._loaded(name, self._built[name])
             if not entry.lazy:
                 model = (recipe := entry.recipe()).fit(points, self._random())
                 return Candidate(recipe, recipe.build(points, model, self._random()), model)

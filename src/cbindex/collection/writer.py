@@ -153,7 +153,7 @@ class Writer:
 
     def _indexer(self, entry: SegmentEntry, rows: Any = None) -> Indexer:
         rows = self._shelf.segment(entry).take(np.arange(entry.rows)) if rows is None else rows
-        return Indexer(self._transaction, self._shelf, self.manifest, rows)
+        return Indexer(self._transaction, self._shelf, self.manifest, rows, entry.built)
 
     def optimize(self) -> None:
         self._settle(self._cap(), everything=True)

@@ -8,6 +8,7 @@ import numpy as np
 from cbindex.arrays import Array
 from cbindex.indexes.parameters import Parameters, parameter
 from cbindex.indexes.structure import Request, Structure, geometric
+from cbindex.kernels.codes import RUN
 from cbindex.kernels.collector import Collector
 from cbindex.kernels.jit import inline
 from cbindex.kernels.memory import address_of, lowest_bit
@@ -60,7 +61,7 @@ class Doubted(Struct):
     @inline
     def is_full(self) -> bool:
         """Whether it lacks room for a run of blocks."""
-        return bool(self.waiting.counts[0] > _DOUBTED - 8 * BLOCK)
+        return bool(self.waiting.counts[0] > _DOUBTED - RUN * BLOCK)
 
     @inline
     def settle(self, found: Collector, q: int, scale: float, slack: float, power: float) -> None:

@@ -20,9 +20,10 @@ from cbindex.threads import in_parallel, slices
 
 # Signs of few axes say little, so narrow rows are spread over more, and wide ones keep a good many.
 _FEWEST_AXES, _USUAL_AXES, _MOST_AXES = 56, 112, 512
-_KEPT_VARIANCE = 0.92
+_KEPT_VARIANCE = 0.89
 _TAIL_WEIGHT = 0.4  # of a row's squared length on the dropped axes, in its score: neighbours share the rest
 _WIDEST_BEAM = 4096
+_SCANNED_ROWS = 4000  # at most, for a node's candidates, so that the build grows as the rows do
 _CHUNK = 2048
 
 
@@ -38,7 +39,7 @@ class Graph(Structure):
     """A proximity graph, walked by beam search on quantised codes and re-ranked from the stored rows."""
 
     candidates: int = parameter(56, "near rows that a node's 31 links are chosen from", least=4, most=1024)
-    probes: int | None = parameter(None, "clusters that those are sought in; 8 to 20 by default", least=1)
+    probes: int | None = parameter(None, "clusters that those are sought in", least=1)
     alpha: float = parameter(1.06, "above 1, keeps more of the links that a nearer one shadows", least=1, most=2)
 
     class Search(Parameters):
@@ -58,7 +59,9 @@ class Graph(Structure):
         count = -(-max(min(max(needed, _USUAL_AXES), axes.shape[1]), _FEWEST_AXES) // 8) * 8
         levels, width = shape_for(count)
         mixed = np.pad(spread_evenly(axes[:, :count], count, random), ((0, 0), (0, levels * width - count)))
-        linking = Frame.of_axes(centring, axes[:, : levels * WIDTH], variances, WIDTH, random)
+        linking = Frame.of_axes(
+            centring, axes[:, : max(min(count, needed) // WIDTH, 2) * WIDTH], variances, WIDTH, random
+        )
         recording, quick = Frame.of_matrix(centring, mixed, width), QuickAxes.of(centring, mixed)
         return GraphCoding(count, linking, recording, quick, typical_length(sample, points.metric))
 
@@ -70,7 +73,7 @@ class Graph(Structure):
         order = np.lexsort((firsts, homes[firsts]))  # nodes that lie together are stored together
         rows, nodes = firsts[order], np.argsort(order).astype(np.int32)[groups]
         values, homes = values[rows], homes[rows]
-        probes = self.probes or min(max(len(centres) // 110, 8), 20)
+        probes = self.probes or min(max(len(centres) // 110, 8), -(-_SCANNED_ROWS * len(centres) // len(rows)))
         links = link(values, centres, homes, MOST_LINKS, self.candidates, probes, self.alpha)
         central = most_central(values[:, :WIDTH], centres, homes)
         del values

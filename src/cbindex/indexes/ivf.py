@@ -20,7 +20,7 @@ from cbindex.metrics.metric import Metric
 from cbindex.threads import in_parallel, slices
 
 _CHUNK_VALUES = 1 << 19
-_TRAINING_ROWS, _ITERATIONS = 40, 7  # per list
+_TRAINING_ROWS, _ITERATIONS = 36, 7  # per list
 # The shares of the variance in the levels that lists are made on, and in those that approximate searches score.
 _CLUSTERED_VARIANCE, _SCORED_VARIANCE = 0.75, 0.965
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.kernels import simd
-from cbindex.kernels.jit import inline, kernel
+from cbindex.kernels.jit import inline, kernel, routine
 from cbindex.kernels.memory import address_of, aligned, lowest_bit
 from cbindex.kernels.shortlist import NO_LIMIT, Score
 from cbindex.kernels.simd import BLOCK, PANEL, ROW_TERMS, WIDEST, quantise, score_block
 from cbindex.kernels.structs import Struct
 
-RUN = 16  # blocks that `sift` takes at once: most of them stay in the nearest caches for the next query
+RUN = 12  # blocks that `sift` takes at once: one level of them stays in the L1 cache for the next query
 UNBOUNDED = np.float32(1e18)  # the error of a row too far out for float32, which makes it pass every test
 _ROUNDING = np.float32(2e-3)  # float32 scores are off by under (this * the norms) squared
 
@@ -61,7 +61,7 @@ class Coded(Struct):
         encode_rows(coded, 0, values)
         return coded
 
-    @inline
+    @routine
     def encode(self, i: int, values: int) -> None:
         """Set row i from the float32 at an address."""
         _, levels, width = self.codes.shape
@@ -100,7 +100,7 @@ class Codes(Struct):
         _pack(coded, coded.codes.view(np.uint32), rows, offsets, codes, blocks.view(np.uint32), blocks.view(np.float32))
         return codes
 
-    @inline
+    @routine
     def score_all(self, asked: Coded, q: int, levels: int, scores: int) -> np.float32:
         """Write every slot's squared distance, less the returned norm of the query, to the float32 at `scores`."""
         norm, width, (_, count, size) = np.float32(0), asked.codes.shape[2], self.blocks.shape

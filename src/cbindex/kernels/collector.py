@@ -7,7 +7,7 @@ within it. Deletion, filters, exact distances, ties and ids are settled here, so
 import math
 
 from cbindex.arrays import Array
-from cbindex.kernels.jit import Bound, inline
+from cbindex.kernels.jit import Bound, inline, routine
 from cbindex.kernels.memory import LINE, address_of, call, call_python, prefetch_bytes
 from cbindex.kernels.sparse import SparseRows
 from cbindex.kernels.structs import Struct
@@ -104,7 +104,7 @@ class Collector(Struct):
         if self.admits(q, row):
             self.refine(q, row)
 
-    @inline
+    @routine
     def refine(self, q: int, row: int) -> float:
         """`offer` for a row that is known to be admitted. Returns its distance in the metric's space."""
         self._measure(q, row, 1)
@@ -146,7 +146,7 @@ class Collector(Struct):
         call(self.measure.function, self.measure.state, q, rows.chunks[chunk], first, count, address_of(self.measured))
         self.results.tally[REFINED] += count
 
-    @inline
+    @routine
     def accept(self, q: int, row: int, distance: float) -> None:
         """Take an admitted row whose exact distance is known, and is at most the query's bound."""
         results, position = self.results, self.base + row
@@ -180,7 +180,7 @@ def set_bound(queries: Queries, results: Results, q: int, bound: float) -> None:
     results.bounds[q], results.reaches[q] = bound, reach + abs(reach) * 1e-10 + queries.slacks[q]
 
 
-@inline
+@routine
 def sink(results: Results, heap: int, size: int, place: int, distance: float, position: int) -> None:
     """Put a hit at `place` of the max-heap that starts at `heap`, and move it down to where it belongs."""
     distances, positions = results.distances, results.positions
@@ -201,7 +201,7 @@ def heapify(results: Results, heap: int, size: int) -> None:
         sink(results, heap, size, place, results.distances[heap + place], results.positions[heap + place])
 
 
-@inline
+@routine
 def sort_heap(results: Results, heap: int, size: int) -> None:
     """Turn a heap into ascending order."""
     distances, positions = results.distances, results.positions

@@ -20,6 +20,7 @@ from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 from cbindex.kernels import isa
+from cbindex.kernels.inlining import LinkedOnlyCompiler
 from cbindex.kernels.structs import Struct, StructType, type_of
 
 Arguments = ParamSpec("Arguments")
@@ -29,11 +30,17 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 REASSOCIATE = {"reassoc", "contract", "nsz"}  # lets sums vectorise; unlike full fastmath, infinities still compare
 
 
-def inline(function: Function) -> Function:
+def inline(function: Function, always: bool = True) -> Function:
     """A function or struct method for kernels to call. It takes on the options of the kernel that calls it."""
-    register_jitable(forceinline=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    options = {"error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": LinkedOnlyCompiler}
+    register_jitable(forceinline=always, **options)(function)
     function.runs_in_kernels = True  # type: ignore[attr-defined]
     return function
+
+
+def routine(function: Function) -> Function:
+    """As `inline`, for a long function with many callers: they share one copy, which compiles faster."""
+    return inline(function, always=False)
 
 
 class Kernel(Generic[Arguments, Result]):

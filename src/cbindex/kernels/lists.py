@@ -5,7 +5,7 @@ import numpy as np
 from cbindex.arrays import Array
 from cbindex.kernels.codes import RUN, Coded, Codes
 from cbindex.kernels.collector import Collector
-from cbindex.kernels.jit import inline, kernel
+from cbindex.kernels.jit import inline, kernel, routine
 from cbindex.kernels.memory import address_of, aligned, lowest_bit, prefetch_bytes
 from cbindex.kernels.shortlist import Shortlist, cutoff
 from cbindex.kernels.simd import BLOCK, least_slot, under
@@ -96,7 +96,7 @@ class Itinerary(Struct):
                     visitors[0], begin, end = q, 0, 1
                 self.read(home, following, begin, end, sink, found)
 
-    @inline
+    @routine
     def read(self, home: int, following: int, begin: int, end: int, sink: Sink, found: Collector) -> None:
         lists, last = self.lists, self.lists.starts[home + 1]
         found.count(lists.sizes[home] * (end - begin), end - begin)
@@ -104,7 +104,7 @@ class Itinerary(Struct):
             count = min(RUN, last - first)
             ahead = address_of(lists.codes.blocks, 0, first + RUN if first + RUN < last else lists.starts[following])
             for place in range(begin, end):
-                if place - begin < 16:  # the visitors share the work of fetching the next run
+                if place - begin < 2 * RUN:  # the visitors share the work of fetching the next run
                     prefetch_bytes(ahead + 1024 * (place - begin), 1024)
                 sink.take(lists, self.asked, self.visitors[place], home, first, count, found)
 

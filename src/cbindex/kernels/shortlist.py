@@ -5,7 +5,7 @@ from typing import TypeAlias
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.kernels.jit import inline
+from cbindex.kernels.jit import inline, routine
 from cbindex.kernels.memory import address_of, aligned, lowest_bit
 from cbindex.kernels.simd import BLOCK, count_under, finite_range, under
 from cbindex.kernels.structs import Struct
@@ -19,7 +19,7 @@ def whole_blocks(count: int) -> int:
     return -(-count // BLOCK) * BLOCK
 
 
-@inline
+@routine
 def cutoff(scores: int, count: int, wanted: int, spare: int) -> np.float32:
     """A limit with `wanted` to `wanted + spare` of the scores at this address under it; more if they tie.
 
@@ -79,7 +79,7 @@ class Shortlist(Struct):
         if self.counts[q] > self.scores.shape[1] - BLOCK:
             self.trim(q, self.keep // 4)
 
-    @inline
+    @routine
     def trim(self, q: int, spare: int) -> None:
         """Drop all but the least `keep` to `keep + spare`."""
         count, most = self.counts[q], self.keep + spare

@@ -14,7 +14,7 @@ from cbindex.threads import in_parallel, slices
 
 _CHUNK = 4096
 _FRAME_SAMPLE = 8192
-_MOST_SCANNED = 3072  # centres times levels; more are grouped, and only the nearest groups are read
+_MOST_SCANNED = 1536  # centres times levels; more are grouped, and only the nearest groups are read
 _GROUP_SIZE = 56
 
 
