@@ -25,7 +25,7 @@ WORKLOADS = {
     "k100-single": Workload(k=100, batch=1),
     "threads": Workload(batch=QUERIES, threads=core_count()),
 }
-RECALLS = (0.7, 0.8, 0.85, 0.9, 0.92, 0.94, 0.95, 0.96, 0.97, 0.98, 0.985, 0.99, 0.995)
+RECALLS = (0.7, 0.8, 0.85, 0.9, 0.92, 0.94, 0.95, 0.96, 0.97, 0.98, 0.985, 0.99, 0.995, 0.997)
 
 
 def report(name, results):

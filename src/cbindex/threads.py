@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from typing import TypeVar
 
@@ -58,10 +58,19 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item], threads: 
         drain()
     finally:
         started = [helper for helper in helpers if not helper.cancel()]
-        wait(started)
+        _outwait(started)
     for helper in started:
         helper.result()
     return [results[place] for place in range(len(results))]
+
+
+def _outwait(helpers: list[Future[None]]) -> None:
+    """Ctrl-C is put off until they are done: they may be reading a store that the caller is about to close."""
+    try:
+        wait(helpers)
+    except KeyboardInterrupt:
+        _outwait(helpers)
+        raise
 
 
 @cache

@@ -5,6 +5,7 @@ import pytest
 from oracle import DIM, METRICS, check_knn, check_range, clustered, distances, radius_between, rows_for
 
 import cbindex
+from cbindex import threads
 from cbindex.indexes import registry
 from cbindex.metrics.metric import Metric
 
@@ -112,11 +113,19 @@ def test_zero_vectors_are_at_cosine_distance_one(name):
         check_knn(collection.search(queries, 20, index=name), distances(queries, rows, "cosine"), range(600), 20)
 
 
+def test_ca_refuses_a_negative_row_when_it_is_added():
+    with cbindex.create(None, 2) as collection:
+        collection.create_index("ca")
+        with pytest.raises(cbindex.InputError, match="row 1 holds -1"):
+            collection.add([[1, 1], [1, -1]])
+
+
 @pytest.mark.parametrize("name", NAMES)
-def test_is_reproducible(name):
+def test_is_reproducible(name, monkeypatch):
     rows, queries = clustered(2500), clustered(30, seed=1)
     answers = []
-    for _ in range(2):
+    for cores in (1, 3):
+        monkeypatch.setattr(threads, "core_count", lambda cores=cores: cores)
         with cbindex.create(None, DIM, seed=5, auto_index=False) as collection:
             collection.add(rows)
             collection.create_index(name)

@@ -128,6 +128,7 @@ def test_killed_writers_lose_nothing_acknowledged_and_show_nothing_partial(tmp_p
 def in_a_child(work):
     (child := fork.Process(target=work)).start()
     child.join(120)
+    child.kill()
     return child.exitcode
 
 
@@ -203,6 +204,26 @@ def test_closing_during_queries_waits_for_them(tmp_path):
     for thread in threads:
         thread.join()
     assert outcomes == [True] * 3
+
+
+@pytest.mark.parametrize("batch", [1, 3000])
+def test_ctrl_c_at_any_moment_leaves_a_store_that_closes(tmp_path, batch):
+    queries = clustered(batch, seed=1)
+    with cbindex.create(tmp_path / "s.cbi", DIM) as collection:
+        collection.add(clustered(300))
+        collection.search(queries)
+
+    def interrupt_often():
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for delay in np.random.default_rng(0).uniform(0.01, 0.02, 40):
+            with cbindex.open(tmp_path / "s.cbi") as collection, pytest.raises(KeyboardInterrupt):
+                collection.search(queries)
+                signal.setitimer(signal.ITIMER_REAL, delay, 0.5)  # again, should a finaliser swallow the first
+                while True:
+                    collection.search(queries)
+            signal.setitimer(signal.ITIMER_REAL, 0)
+
+    assert in_a_child(interrupt_often) == 0
 
 
 WORDS = st.sampled_from(["$or", "$and", "$not", "in", "<", "==", "a", "schema", "segments", "indexes", "built"])

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from threading import get_ident
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -108,7 +109,7 @@ class Collection:
         try:
             return self._view(snapshot).searcher.search(queries, k, recall, where, index, threads, parameters)
         finally:
-            snapshot.pins.pop()
+            snapshot.pins.remove(get_ident())
 
     def range(
         self,

@@ -127,7 +127,7 @@ class Planner:
         return self._shelf.struct(Calibration, bundle) if bundle else None
 
     def _calibrated(self, part: _Part, question: Question, index: str, search: Any, recall: float) -> _Option | None:
-        if (calibration := self._calibration(part, index)) is None:
+        if recall == 1 or (calibration := self._calibration(part, index)) is None:
             return None
         share = 1.0 if part.allowed is None else calibration.local_share(part.allowed, part.count / part.entry.rows)
         wanted = (question.k or question.depth) / share if share else np.inf

@@ -92,7 +92,7 @@ class Graph(Structure):
         return geometric(max(k, 4), max(min(4 * len(arrays.records), _WIDEST_BEAM), k, 4))
 
     def nanoseconds(self, arrays: Network, work: Work, batch: int) -> float:
-        return 2000 + work.nodes * (100 + 0.12 * int(arrays.records.shape[1]) + 0.05 * work.nodes)
+        return 2000 + work.nodes * (85 + 0.12 * int(arrays.records.shape[1]) + 0.02 * work.nodes)
 
 
 def _encode(points: Points, coding: GraphCoding) -> tuple[Array, Array]:

@@ -71,7 +71,8 @@ class Ivf(Structure):
         leading, lists = len(arrays.lists.centres.blocks), len(arrays.lists.sizes)
         levels = min(len(arrays.lists.codes.blocks), 2 * leading + 1)  # about as many as a block is read to
         from_memory = 2 / (2 + batch * work.nodes / lists)  # the share of lists that no other query has just read
-        return 2000 + (0.7 + 0.9 * leading) * lists + work.rows * levels * (0.7 + 3 * from_memory) + 60 * work.nodes
+        reading = work.rows * levels * (0.7 + 3 * from_memory) + work.nodes * (60 + 250 * levels * from_memory)
+        return 2000 + (0.7 + 0.9 * leading) * lists + reading
 
 
 class Flat(Structure):

@@ -62,26 +62,22 @@ class Refiner(Sink):
         codes, scores = lists.codes, address_of(self.scores)
         limit, slope = self.limits(asked, q, home, found)
         alive, norm = codes.sift(asked, q, first, count, limit, slope, scores)
-        for refining in range(
-            min(found.results.k, 1), 2
-        ):  # a range keeps its bound, so all its rows can be fetched first
-            blocks = alive
-            while blocks:
-                i = lowest_bit(blocks)
-                blocks &= blocks - 1
-                slot, here = BLOCK * (first + i), scores + 4 * BLOCK * i
-                passing = pending = under(here, codes.allowance(first + i, limit, slope) - norm)
-                while pending:
-                    place = lowest_bit(pending)
-                    pending &= pending - 1
-                    if found.admits(q, lists.rows[slot + place]):
-                        found.expect(lists.rows[slot + place])
-                    else:
-                        passing ^= 1 << place
-                while passing and refining:
-                    found.refine(q, lists.rows[slot + lowest_bit(passing)])
-                    limit, slope = self.limits(asked, q, home, found)
-                    passing &= passing - 1 & under(here, codes.allowance(first + i, limit, slope) - norm)
+        while alive:
+            i = lowest_bit(alive)
+            alive &= alive - 1
+            passing = pending = under(scores + 4 * BLOCK * i, codes.allowance(first + i, limit, slope) - norm)
+            slot = BLOCK * (first + i)
+            while pending:
+                place = lowest_bit(pending)
+                pending &= pending - 1
+                if found.admits(q, lists.rows[slot + place]):
+                    found.expect(lists.rows[slot + place])
+                else:
+                    passing ^= 1 << place
+            while passing:
+                found.refine(q, lists.rows[slot + lowest_bit(passing)])
+                limit, slope = self.limits(asked, q, home, found)
+                passing &= passing - 1 & under(scores + 4 * BLOCK * i, codes.allowance(first + i, limit, slope) - norm)
 
 
 class Sweep(Struct):

@@ -99,9 +99,10 @@ class Shelves:
     def describer(self) -> Callable[[Array], Packed]:
         """A function that takes from a picture's pixels all that the library keeps of it."""
         wanted = [recipe for name in self.states() if isinstance(recipe := self[name].recipe, FromPixels)]
+        settings = self.settings  # so that the function holds no store, and can be sent to a worker
 
         def describe(pixels: Array) -> Packed:
-            frame = Decoded(pixels, self.settings)
+            frame = Decoded(pixels, settings)
             for recipe in wanted:
                 recipe.row(frame)
             return frame.packed()

@@ -13,6 +13,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from threading import get_ident
 from typing import Any, ClassVar
 
 import lmdb
@@ -37,7 +38,7 @@ class Snapshot:
     def __init__(self, transaction: Any, mapping: int, page_size: int) -> None:
         self.transaction, self.commit, self.mapping = transaction, transaction.id(), mapping
         self.next_header = ((self.commit + 1) % 2 * page_size + _COMMIT_OFFSET) // 8  # where the next commit will show
-        self.pins: list[None] = []  # append and pop are atomic, and far cheaper than a lock
+        self.pins: list[int] = []  # by thread; append and remove are atomic, and far cheaper than a lock
         self.retired = False
 
 
@@ -100,13 +101,13 @@ class Environment:
                     self.locks.forget()
 
     def pin(self) -> Snapshot:
-        """The latest commit. The caller must `pins.pop()` when done, and must not pin twice."""
+        """The latest commit. The caller takes its thread off `pins` when done, and must not write meanwhile."""
         snapshot = self._latest
         if snapshot is not None:
-            snapshot.pins.append(None)
+            snapshot.pins.append(get_ident())
             if not snapshot.retired and self._headers[snapshot.next_header] < snapshot.commit:
                 return snapshot
-            snapshot.pins.pop()
+            snapshot.pins.remove(get_ident())
         with self._remapping, self.translated_errors():
             return self._pin_new()
 
@@ -117,7 +118,7 @@ class Environment:
             with self.translated_errors():
                 yield snapshot
         finally:
-            snapshot.pins.pop()
+            snapshot.pins.remove(get_ident())
 
     def _pin_new(self) -> Snapshot:
         if not self.handles:
@@ -130,7 +131,7 @@ class Environment:
                 break
             except lmdb.MapResizedError:  # another process has grown the file past our map
                 self.grow(0)
-        snapshot.pins.append(None)
+        snapshot.pins.append(get_ident())
         with self._reading:
             self._snapshots.append(snapshot)
         self._latest = snapshot
@@ -225,6 +226,9 @@ class Environment:
             self._map(extra)
 
     def _unmap(self) -> None:
+        for snapshot in list(self._snapshots):
+            while get_ident() in snapshot.pins:  # left behind by a Ctrl-C that came at just the wrong moment
+                snapshot.pins.remove(get_ident())
         self._retire(keeping=None)
         while self._snapshots:
             time.sleep(0.001)
