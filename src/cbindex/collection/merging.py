@@ -6,7 +6,7 @@ Only neighbours merge, which keeps rows in insertion order.
 from collections.abc import Sequence
 
 SEALED = 256  # rows from which a segment gets its indexes; a smaller one is scanned
-_RATIO = 3  # a segment stays apart while it has more than this many times the rows of the next
+_RATIO = 4  # a segment stays apart while it has more than this many times the rows of the next
 _DEAD_SHARE = 0.3
 _MOST_ROWS, _MOST_VALUES, _MOST_SPARSE_BYTES = 1 << 23, 1 << 30, 1 << 28
 

@@ -1,0 +1,98 @@
+"""Stores of every released format open whole.
+
+To add the stores of a new format, run this file as a script. Never remake those of a released one.
+"""
+
+import lzma
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+
+import cbindex
+from cbindex.indexes import registry
+from cbindex.media.encoding import write_video
+from cbindex.storage.values import FORMAT_VERSION
+
+STORES = Path(__file__).parent / "formats"
+NUMBERS = np.arange(80)
+ROWS = (NUMBERS[:, None] * [3, 5, 7, 11, 13, 17] % [83, 19, 23, 29, 31, 37] + 0.5).astype(np.float32)
+
+
+def picture():
+    """Shapes by a fixed rule, since a library's random numbers may change."""
+    image = Image.new("RGB", (240, 180), "white")
+    for n in range(1, 90):
+        x, y, size = n * n * 7 % 229, n * n * n % 173, 6 + n * 5 % 23
+        corners = [(x, y), (x + size, y + n % 11), (x + n % 7, y + size)]
+        ImageDraw.Draw(image).polygon(corners, fill=(n * 37 % 256, n * 91 % 256, n * 53 % 256))
+    return image
+
+
+def make_vectors(store, _):
+    dense = store.create("dense", 6, weights=[1, 2, 1, 1, 1, 1])
+    dense.add(ROWS, ids=[f"r{n}" for n in NUMBERS], metadata=[{"n": n, "tags": ["a"]} for n in NUMBERS.tolist()])
+    for name in registry.names():
+        dense.create_index(name)
+    dense.calibrate(ROWS[:20])
+    dense.delete(["r3"])
+    sparse = store.create("sparse", 6, "cosine", sparse=True, idf=True)
+    sparse.add(ROWS * (ROWS > 15), ids=NUMBERS[::-1])
+    sparse.create_index("inverted")
+    store.create("bits", 48, "hamming").add(ROWS.astype(np.uint8))
+    store.blobs["note"] = b"kept"
+
+
+def make_library(store, folder):
+    picture().save(folder / "shapes.png")
+    turned = np.asarray(picture().crop((0, 0, 200, 180)).resize((400, 360)))[:, :, ::-1]
+    write_video(folder / "pan.mp4", (np.ascontiguousarray(turned[n : n + 120, n : n + 160]) for n in range(20)))
+    with cbindex.Library(store.path) as library:
+        library.add([folder / "shapes.png", folder / "pan.mp4"])
+
+
+def unpacked(archive, folder):
+    (folder / "data.mdb").write_bytes(lzma.decompress(archive.read_bytes()))
+    with cbindex.Store(folder) as store:
+        assert store.check() == []
+    return folder
+
+
+@pytest.mark.parametrize("archive", sorted(STORES.glob("vectors-*.xz")), ids=lambda path: path.name)
+def test_vectors(archive, tmp_path):
+    with cbindex.Store(unpacked(archive, tmp_path)) as store:
+        dense = store["dense"]
+        assert np.array_equal(dense.get(dense.ids()), np.delete(ROWS, 3, axis=0))
+        assert dense.metadata("r7") == {"n": 7, "tags": ["a"]}
+        assert len(dense.indexes) >= 21
+        for name in dense.indexes:
+            assert dense.search(ROWS[7], 1, index=name).ids.tolist() == ["r7"]
+        assert np.array_equal(store["sparse"].get(NUMBERS[::-1]).toarray(), ROWS * (ROWS > 15))
+        assert store["bits"].search(ROWS[7].astype(np.uint8), 1).ids.tolist() == [7]
+        assert store["bits"].add(ROWS[:1].astype(np.uint8)).tolist() == [80]
+        assert store.blobs["note"] == b"kept"
+
+
+@pytest.mark.parametrize("archive", sorted(STORES.glob("library-*.xz")), ids=lambda path: path.name)
+def test_library(archive, tmp_path):
+    with cbindex.Library(unpacked(archive, tmp_path)) as library:
+        assert [(file.path.name, file.kind) for file in library.files()] == [
+            ("shapes.png", "photo"),
+            ("pan.mp4", "video"),
+        ]
+        hit = library.search(picture())[0]
+        assert (hit.path.name, hit.verified) == ("shapes.png", True)
+
+
+def test_the_current_format_has_its_stores():
+    assert len(list(STORES.glob(f"*-{FORMAT_VERSION}.xz"))) == 2
+
+
+if __name__ == "__main__":
+    for kind, fill in ("vectors", make_vectors), ("library", make_library):
+        with tempfile.TemporaryDirectory() as scratch, cbindex.Store() as made:
+            fill(made, Path(scratch))
+            made.compact()
+            (STORES / f"{kind}-{FORMAT_VERSION}.xz").write_bytes(lzma.compress((made.path / "data.mdb").read_bytes()))
