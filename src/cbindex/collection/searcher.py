@@ -106,16 +106,17 @@ class Searcher:
         self, found: Found, route: Route, rows: Rows, radius: float, question: Question, threads: Any
     ) -> Found:
         """A radius needs the effort of as many neighbours as it holds, so queries with many are asked again."""
-        crowded = np.flatnonzero(found.counts >= question.depth)
+        is_crowded = found.counts >= question.depth
+        crowded = np.flatnonzero(is_crowded)
         if not (route.calibrated and crowded.size):
             return found
         deeper = self._route(question := question._replace(depth=10 * question.depth))[0]
         again = self._deepened(
             self._run(deeper, rows[crowded], radius, threads), deeper, rows[crowded], radius, question, threads
         )
-        counts, kept = found.counts.copy(), np.repeat(found.counts < question.depth // 10, found.counts)
+        counts, kept = found.counts.copy(), np.repeat(~is_crowded, found.counts)
         counts[crowded] = again.counts
-        renewed = np.repeat(found.counts >= question.depth // 10, counts)
+        renewed = np.repeat(is_crowded, counts)
         ids, distances = np.empty(len(renewed), np.int64), np.empty(len(renewed))
         ids[renewed], ids[~renewed] = again.ids, found.ids[kept]
         distances[renewed], distances[~renewed] = again.distances, found.distances[kept]

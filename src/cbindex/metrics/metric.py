@@ -82,11 +82,6 @@ class Metric:
         return self.name in _LP
 
     @property
-    def has_upper_bounds(self) -> bool:
-        """Whether distances in the space also bound it from above. Under cosine, zero vectors break that."""
-        return self.p is not None and self.name != "cosine"
-
-    @property
     def needs_non_negative(self) -> bool:
         return self.name in ("hellinger", "chi2", "intersection", "kl")
 
