@@ -3,7 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from cbindex.errors import CbindexError, DamagedStoreError, InputError, MediaError, MissingIdError, StoreError
+from cbindex.errors import (
+    CbindexError,
+    DamagedStoreError,
+    InputError,
+    MediaError,
+    MissingExtraError,
+    MissingIdError,
+    StoreError,
+)
 
 if TYPE_CHECKING:
     from cbindex.collection.collection import Collection
@@ -20,6 +28,7 @@ __all__ = [
     "InputError",
     "Library",
     "MediaError",
+    "MissingExtraError",
     "MissingIdError",
     "SparseRows",
     "Store",
