@@ -8,7 +8,7 @@ float:
     name: cbindex
     run_groups:
       default:
-        args: {}
+        args: []
         query_args: [[0.5, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999, 1]]
 bit:
   hamming: *cbindex

@@ -17,6 +17,8 @@ METRICS = {"euclidean": "l2", "angular": "cosine", "hamming": "hamming"}
 class Cbindex(BaseANN):
     """A default collection, optimised, and swept over `recall=`. A recall of 1 stands for the exact search."""
 
+    name = "cbindex"
+
     def __init__(self, metric):
         self.metric, self.recall, self.collection = METRICS[metric], None, None
 
@@ -28,6 +30,10 @@ class Cbindex(BaseANN):
         self.collection = cbindex.create(None, rows.shape[1] * (8 if self.metric == "hamming" else 1), self.metric)
         self.collection.add(rows)
         self.collection.optimize()
+
+    def get_memory_usage(self):
+        """Kilobytes stored. The process's memory, which is the default, leaves out what is mapped but not yet read."""
+        return 0 if self.collection is None else sum(self.collection.info()["bytes"].values()) / 1024
 
     def set_query_arguments(self, recall):
         self.recall = None if recall == 1 else recall
