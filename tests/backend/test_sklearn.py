@@ -1,7 +1,9 @@
 import pickle
+from functools import cache
 
 import numpy as np
 import pytest
+from pictures import scene
 from scipy import sparse
 from skimage import data
 from sklearn import neighbors
@@ -9,8 +11,10 @@ from sklearn.cluster import DBSCAN
 from sklearn.manifold import TSNE, Isomap
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cbindex import sklearn as ours
+from cbindex.features.local import LocalFeatures, local_features
 
 RANDOM = np.random.default_rng(0)
 ROWS, QUERIES = RANDOM.normal(size=(400, 16)), RANDOM.normal(size=(20, 16))
@@ -92,6 +96,35 @@ def test_graphs_serve_the_estimators_that_take_them_precomputed():
     assert make_pipeline(ours.KNeighborsTransformer(n_neighbors=12), tsne).fit_transform(ROWS[:30]).shape == (30, 2)
 
 
+@cache
+def features_of_scene(number):
+    return local_features(scene(number), most=40)
+
+
+class WordsOfRows(ours.VisualWords):
+    """scikit-learn's checks offer only tables, so here each row stands for a picture."""
+
+    def pictures(self, X, reset):
+        if isinstance(X, list) and isinstance(X[0], LocalFeatures):
+            return X
+        return [features_of_scene(int(10 * total) % 16) for total in validate_data(self, X, reset=reset).sum(axis=1)]
+
+    def fit(self, X, y=None):
+        return super().fit(self.pictures(X, reset=True))
+
+    def transform(self, X):
+        check_is_fitted(self)
+        return super().transform(self.pictures(X, reset=False))
+
+    def fit_transform(self, X, y=None):
+        return super().fit_transform(self.pictures(X, reset=True))
+
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = True
+        return tags
+
+
 @pytest.mark.parametrize(
     "estimator",
     [
@@ -100,12 +133,14 @@ def test_graphs_serve_the_estimators_that_take_them_precomputed():
         ours.RadiusNeighborsTransformer(),
         ours.CorrespondenceAnalysis(2),
         ours.PLSA(2),
+        WordsOfRows(16),
     ],
     ids=repr,
 )
 @pytest.mark.exhaustive
 def test_scikit_learns_checks(estimator):
     results = check_estimator(estimator, on_fail=None, on_skip=None)
+    assert len(results) > 30
     assert {each["check_name"]: each["exception"] for each in results if each["status"] == "failed"} == {}
 
 
@@ -115,3 +150,19 @@ def test_a_pipeline_tells_pictures_by_their_words(reduction):
     pipeline = make_pipeline(ours.VisualWords(128), reduction, neighbors.KNeighborsClassifier(1))
     pipeline.fit(photos, ["camera", "coins", "text"])
     assert pipeline.predict([photo[8:, 8:] for photo in photos]).tolist() == ["camera", "coins", "text"]
+
+
+@pytest.mark.parametrize(
+    ("transformer", "given", "message"),
+    [
+        (ours.VisualWords(0), [scene(0)], "n_words == 0"),
+        (ours.PLSA(2.5), np.eye(4), "n_components must be an instance of int"),
+        (ours.CorrespondenceAnalysis(least_rows=-1), np.eye(4), "least_rows == -1"),
+        (ours.VisualWords(), scene(0), "one colour picture"),
+        (ours.VisualWords(), "photo.jpg", "a list of one or more"),
+        (ours.VisualWords(), ROWS, "a picture has shape"),
+    ],
+)
+def test_transformers_refuse_what_they_cannot_use(transformer, given, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        transformer.fit(given)

@@ -1,12 +1,13 @@
 """Pictures to visual words, and counts to a few coordinates, as steps of a `Pipeline`."""
 
 from collections.abc import Iterable
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, check_scalar, validate_data
 
 from cbindex.arrays import Array, Sparse
 from cbindex.errors import InputError
@@ -22,6 +23,12 @@ from cbindex.threads import in_parallel
 class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     random_state: Any
 
+    def _check_sizes(self) -> None:
+        """Every parameter but the seed is a count."""
+        for name, value in self.get_params().items():
+            if name != "random_state":
+                check_scalar(value, name, Integral, min_val=1)
+
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
@@ -36,6 +43,7 @@ class _Reduction(_Transformer):
         return validate_data(self, X, accept_sparse="csr", ensure_non_negative=True, reset=reset)
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        self._check_sizes()
         counts = self._counts(X, reset=True)
         self.model_ = self._fitted(counts)
         self._n_features_out = self.model_.transform(counts[:1]).shape[1]
@@ -85,6 +93,7 @@ class VisualWords(_Transformer):
         self.n_words, self.random_state = n_words, random_state
 
     def fit(self, X: Iterable[Any], y: Any = None) -> Self:
+        self._check_sizes()
         descriptors = np.concatenate([each.descriptors for each in _features(X)])
         self.vocabulary_ = train_vocabulary(descriptors, self.n_words, seed=self._seed())
         self._n_features_out = self.vocabulary_.size
@@ -98,6 +107,11 @@ class VisualWords(_Transformer):
         features = _features(X)  # once, since they cost more than the rest
         return self.fit(features).transform(features)
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.string, tags.transformer_tags.preserves_dtype = False, True, []
+        return tags
+
 
 def _features(pictures: Iterable[Any]) -> list[LocalFeatures]:
     def of(picture: Any) -> LocalFeatures:
@@ -105,6 +119,8 @@ def _features(pictures: Iterable[Any]) -> list[LocalFeatures]:
             return picture
         return Decoded(read_image(picture, Settings.side).pixels, Settings()).features
 
+    if isinstance(pictures, np.ndarray) and pictures.ndim == 3 and pictures.shape[2] in (3, 4):
+        raise InputError("X is one colour picture, and not a list of pictures: pass [X]")
     if isinstance(pictures, str | bytes) or not np.iterable(pictures) or not (found := in_parallel(of, pictures)):
         raise InputError("X must be a list of one or more pictures")
     return found
