@@ -13,8 +13,7 @@ _LEAN = 0.25  # the power of an axis's variance that weighs it
 def frame_of(centring: Centring, matrix: Array, levels: int = 1) -> Frame:
     """A frame that projects on the columns of `matrix` (dim, lines), which zeros pad to a multiple of 16."""
     matrix = np.pad(matrix, ((0, 0), (0, -matrix.shape[1] % PANEL)))
-    panels = np.ascontiguousarray(matrix.reshape(len(matrix), -1, PANEL).transpose(1, 0, 2), np.float32)
-    return Frame(centring, panels, np.ones(levels), matrix.shape[1] // levels)
+    return Frame.of_matrix(centring, matrix, matrix.shape[1] // levels)
 
 
 def random_lines(dim: int, count: int, random: np.random.Generator) -> Array:
