@@ -185,3 +185,16 @@ def test_the_command_recommends_code_that_runs(tmp_path, capsys):
         scope = {"sigs": sigs, "queries": QUERIES}
         exec("\n".join(line.strip() for line in shown.split("For exact answers:\n")[1].splitlines()[:2]), scope)
     assert np.array_equal(scope["hits"].ids, cdist(QUERIES, ROWS).argsort(axis=1)[:, :10])
+
+
+def test_a_skipped_contender_is_announced_with_its_reason(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr("cbindex.evaluation.comparison.peers.find_spec", lambda _: None)
+    with caplog.at_level("INFO", "cbindex"):
+        compare(PROBLEM, tmp_path, peers_named(["hnswlib"]), **QUICK)
+    assert "Hnswlib is skipped: hnswlib is not installed: the peers extra brings it" in caplog.messages
+
+
+def test_bits_are_packed_as_a_collection_packs_them():
+    problem = load_problem(ROWS > 0, QUERIES > 0, metric="hamming")
+    np.testing.assert_array_equal(problem.rows, np.packbits(ROWS > 0, axis=1))
+    assert problem.queries.shape == (20, 1)

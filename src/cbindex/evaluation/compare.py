@@ -118,6 +118,8 @@ class _Runner:
         """All of a contender's points on a problem, earlier ones included, then what is missing and why."""
         refusals = {workload: contender.refusal(problem, workload) for workload in self._workloads}
         served = [workload for workload, refusal in refusals.items() if refusal is None]
+        for why in dict.fromkeys(filter(None, refusals.values())):
+            _log.info("%s is skipped: %s", contender.name, why)
         build = _named(contender, contender.fingerprint(problem))
         hardware = platform.node(), get_host_cpu_name(), isa.ACTIVE
         name = _named(contender, build, problem.digest, astuple(contender), self._timing, hardware)

@@ -72,6 +72,8 @@ def _checked(given: Any, noun: str, metric_name: str, options: dict[str, Any]) -
     sparse, shape = hasattr(given, "tocsr"), np.shape(given)
     if len(shape) != 2 or 0 in shape:
         raise InputError(f"expected a 2-D array with at least one {noun}, not one of shape {shape}")
+    if metric_name == "hamming" and getattr(given, "dtype", None) == np.bool_:
+        return _checked(np.packbits(given, axis=1), noun, metric_name, options)
     dim = shape[1] * (8 if metric_name == "hamming" else 1)
     metric = Metric.named(metric_name, dim, **{name: value for name, value in options.items() if name != "idf"})
     schema = Schema.checked(
