@@ -87,6 +87,8 @@ class Terminal:
         elif program == "cbindex":
             assert cli.main(arguments) == 0, line
         elif program == "curl":
+            if not shutil.which("curl"):
+                pytest.skip("this page's examples need curl")
             assert self.address, f"no server was started for {line}"
             arguments = [re.sub(r"127\.0\.0\.1:\d+", self.address, each) for each in arguments]
             subprocess.run(["curl", "--fail", "-sS", "--noproxy", "*", *arguments], check=True)
