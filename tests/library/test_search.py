@@ -1,3 +1,6 @@
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from pictures import EDITS, save_scenes, scene
@@ -86,7 +89,6 @@ def test_a_named_index_is_built_and_finds_the_query(library, photos, signature, 
     hits = library.search(photos[0], signature=signature, index=index)
     assert (hits[0].path, len(hits)) == (photos[0], 10)
     assert [hit.distance for hit in hits] == pytest.approx([exact[hit.path] for hit in hits])
-    assert index in library.collection(signature).indexes
 
 
 def test_weights_move_the_ranking_from_one_signature_to_the_other(library, photos):
@@ -103,7 +105,45 @@ def test_settings_are_stored_with_the_library(tmp_path, photos):
         assert library.collection("hsv162").dim == 54
         assert library.search(photos[1], signature="hsv162")[0].distance == pytest.approx(0, abs=1e-6)
         with pytest.raises(StoreError, match="read-only"):
-            library.search(photos[1], signature="gist")
+            library.prepare("gist")
+
+
+def test_a_search_writes_nothing_and_answers_as_if_prepared(empty, photos):
+    empty.add(photos[:6])
+    asked = [("moments", None), ("colour", "flat"), ("asmk", "inverted"), ("words", "inverted")]
+    with ThreadPoolExecutor(1) as other, empty.store.transaction():  # a search that wrote would wait for this
+        lent = other.map(lambda pair: empty.search(photos[0], signature=pair[0], index=pair[1]), asked, timeout=300)
+        lent = list(lent)
+    version = empty.store.version
+    empty.search(photos[0], positives=[1], negatives=[2])
+    assert (empty.store.version, list(empty.signatures)) == (version, ["asmk", "colour"])
+    for (signature, index), hits in zip(asked, lent, strict=True):
+        empty.prepare(signature, index)
+        assert list(empty.collection(signature).indexes) == [index] * bool(index)
+        assert empty.search(photos[0], signature=signature, index=index) == hits
+
+
+@pytest.mark.parametrize("options", [{"signature": "moments"}, {"signature": "colour", "index": "flat"}])
+def test_what_a_reader_borrows_follows_the_library_and_goes_on_closing(empty, photos, tmp_path, monkeypatch, options):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with cbindex.Library(empty.path, readonly=True) as reader:
+        for change, given, held in [
+            (empty.add, [], []),
+            (empty.add, photos[:2], photos[:2]),
+            (empty.add, photos[2], photos[:3]),
+            (empty.remove, photos[0], photos[1:3]),
+        ]:
+            change(given)
+            assert sorted(hit.path for hit in reader.search(photos[0], **options)) == held
+    assert list(tmp_path.iterdir()) == [empty.path]
+
+
+def test_an_index_may_be_prepared_before_the_first_photo_if_it_suits(empty, photos):
+    with pytest.raises(InputError, match=r"needs dense rows|cannot serve"):
+        empty.prepare("words", "kdtree")
+    empty.prepare("words", "inverted")
+    empty.add(photos[:2])
+    assert list(empty.collection("words").indexes) == ["inverted"]
 
 
 @pytest.fixture(scope="module")
@@ -141,6 +181,7 @@ def test_fusion_learns_a_class_of_two_kinds_that_only_colour_tells(tinted):
         ({"radius": 0.5}, "name that signature"),
         ({"index": "flat"}, "named signatures"),
         ({"signature": "hue"}, "choose from"),
+        ({"signature": "colour", "index": "srtee"}, "unknown structure"),
         ({"signature": {"colour": -1}}, "weight of colour"),
         ({"positives": [1], "method": "magic"}, "feedback method"),
         ({"positives": [1], "signature": "asmk"}, "not one dense vector"),

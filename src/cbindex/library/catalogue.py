@@ -135,8 +135,8 @@ class Catalogue:
         file, shot, time, span = json.loads(self._part("keyframe", number))
         return Keyframe(number, file, shot, time, span and tuple(span))
 
-    def keyframe_ids(self, start: int = 0) -> list[int]:
-        return [number for number in range(start, self.totals.next_keyframe) if _key("keyframe", number) in self.blobs]
+    def keyframe_ids(self, among: range) -> list[int]:
+        return [number for number in among if _key("keyframe", number) in self.blobs]
 
     def frame(self, keyframe: int) -> Packed:
         stored = self._part("frame", keyframe)

@@ -1,6 +1,5 @@
 """`Library`: photos and videos, searched by example."""
 
-import logging
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -20,6 +19,7 @@ from cbindex.library.duplicates import Duplicate
 from cbindex.library.frames import Decoded, Frame, Packed, Settings
 from cbindex.library.hits import Hit
 from cbindex.library.ingest import READERS, Outcome, Progress, Reader, absolute, ingest, is_gone
+from cbindex.library.loans import Loans
 from cbindex.library.plan import Plan, Weights, as_weights
 from cbindex.library.shelves import Shelves
 from cbindex.library.video_duplicates import video_duplicates
@@ -32,8 +32,6 @@ Ranked = TypeVar("Ranked", bound=Hit | PathLike)
 _FORMAT = 1
 _ALWAYS = ("asmk", "colour")
 _DEFAULT_K = 10
-
-_log = logging.getLogger("cbindex")
 
 
 class Library:
@@ -52,9 +50,9 @@ class Library:
     ) -> None:
         self.store = Store(path, readonly=readonly, create=create)
         self.path, self.readonly = self.store.path, readonly
+        self._shelves = Shelves(self.store)
+        self._catalogue, self._loans = self._shelves.catalogue, Loans(self._shelves)
         try:
-            self._shelves = Shelves(self.store)
-            self._catalogue = self._shelves.catalogue
             self._open()
             for name in [signatures] if isinstance(signatures, str) else signatures:
                 self.prepare(name, **(signatures[name] if isinstance(signatures, Mapping) else {}))
@@ -129,8 +127,9 @@ class Library:
         """The best `k` photos and shots for a picture: 10 by default, or all within `radius`.
 
         `region` (left, top, right, bottom) searches with that part of the query. `signature` is one name, or several
-        with weights; one that the library lacks is built first, and so is an `index`. `positives` and `negatives` are
-        further examples, from which `method` learns: svm, rocchio, any or all.
+        with weights. `positives` and `negatives` are further examples, from which `method` learns: svm, rocchio, any
+        or all. A search never writes to the library: a signature or `index` that was not `prepare`d is built in a
+        temporary store, which lasts until `close`.
 
         For a clip, the hits are the stretches that videos share with it, then similar shots. With a clip or a hit, the
         methods matching, sub-shots and warping give similar shots alone. `distinct` leaves out copies of better hits.
@@ -150,9 +149,9 @@ class Library:
             _DEFAULT_K if k is None and radius is None else k,
             radius,
             {name: value for name, value in options.items() if value is not None},
+            self._loans,
+            frugal=self.readonly,
         )
-        for name in plan.signatures(self.signatures, can_build=not self.readonly):
-            self._require(name, index)
         if distinct:
             return novelty.distinct_search(self._shelves, lambda most: replace(plan, k=most).run(self._shelves), plan.k)
         return plan.run(self._shelves)
@@ -198,19 +197,8 @@ class Library:
     def prepare(self, signature: str, index: str | None = None, *, threads: int | None = None, **settings: Any) -> None:
         """Keep a signature from now on, and perhaps an index on it. It is built from what the library has stored."""
         self._check_writable(f"build {signature}" + (f" with the index {index}" if index else ""))
-        with self.store.transaction():
-            self._shelves.enrol(signature, settings)
-            self._shelves.update(threads=threads)
-            if index:
-                self._shelves.enrol_index(signature, index)
-
-    def _require(self, signature: str, index: str | None) -> None:
-        if signature not in self.signatures:
-            registry.recipe(signature, {})  # an unknown name is the first thing to report
-        elif not index or (collection := self._shelves[signature].collection) is None or index in collection.indexes:
-            return
-        self.prepare(signature, index)
-        _log.info("the library keeps %s from now on", f"{index} on {signature}" if index else signature)
+        registry.recipe(signature, settings | {"index": index})  # a mistyped name is reported before any work
+        self._shelves.prepare(signature, index, settings, threads)
 
     @property
     def signatures(self) -> dict[str, dict[str, Any]]:
@@ -219,8 +207,7 @@ class Library:
 
     def collection(self, signature: str) -> Collection:
         """The rows of a signature, by keyframe id, to read. They may be replaced by the next `add`."""
-        self._require(signature, None)
-        if (collection := self._shelves[signature].collection) is None:
+        if (collection := self._loans.shelf(signature).collection) is None:
             raise InputError("the library is empty: add photos or videos first")
         return collection
 
@@ -255,6 +242,7 @@ class Library:
             raise StoreError(f"{self.path} is open read-only: open it for writing to {purpose}")
 
     def close(self) -> None:
+        self._loans.close()
         self.store.close()
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -8,11 +8,13 @@ from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 from cbindex.errors import CbindexError, InputError
-from cbindex.library import feedback, search
+from cbindex.indexes.registry import structure_named
+from cbindex.library import feedback, registry, search
 from cbindex.library.frames import Frame
 from cbindex.library.hits import Hit, Scored, best_of_each_shot
+from cbindex.library.loans import Loans
 from cbindex.library.recipes import Request
-from cbindex.library.shelves import Shelves
+from cbindex.library.shelves import Shelf, Shelves
 from cbindex.library.video_stills import traced
 
 Weights: TypeAlias = str | Sequence[str] | Mapping[str, float]
@@ -38,6 +40,8 @@ class Plan:
     k: int | None
     radius: float | None
     options: Mapping[str, Any]  # for `Collection.search`
+    loans: Loans
+    frugal: bool  # feedback then borrows no signature that was not named
 
     def __post_init__(self) -> None:
         if not self.positives:
@@ -50,18 +54,26 @@ class Plan:
             raise InputError("an index serves named signatures: name one")
         if self.method not in feedback.METHODS:
             raise InputError(f"unknown feedback method {self.method!r}: choose from {', '.join(feedback.METHODS)}")
+        for name in self.weights:  # so that a mistyped name is reported before another is built
+            if name not in self.loans.kept.states():
+                registry.recipe(name, {})
+        if "index" in self.options:
+            structure_named(self.options["index"])
 
     @property
     def learns(self) -> bool:
         return len(self.positives) + len(self.negatives) > 1
 
-    def signatures(self, held: Collection[str], *, can_build: bool = False) -> list[str]:
-        """Those that were named or, failing that, those that feedback learns from."""
-        if self.weights or not self.learns or self.method in ("any", "all"):
+    def _shelf(self, name: str) -> Shelf:
+        return self.loans.shelf(name, self.options.get("index"))
+
+    def _judged(self, held: Collection[str]) -> list[str]:
+        """The signatures that feedback learns from."""
+        if self.weights:
             return list(self.weights)
         if self.method == "rocchio":
             return ["colour"]
-        usable = [name for name in feedback.SIGNATURES if can_build or name in held]
+        usable = [name for name in feedback.SIGNATURES if name in held or not self.frugal]
         return list(dict.fromkeys([*usable, *(name for name in search.FUSED if name in held)]))
 
     def run(self, shelves: Shelves) -> list[Hit]:
@@ -87,9 +99,10 @@ class Plan:
 
     def _rank(self, shelves: Shelves, query: Frame, request: Request) -> list[Scored]:
         if len(self.weights) > 1:
-            return search.by_weights(shelves, self.weights, query, request)
+            named: Any = {name: self._shelf(name) for name in self.weights}
+            return search.by_weights(named, self.weights, query, request)
         if self.weights:
-            return search.by_signature(shelves[next(iter(self.weights))], query, request)
+            return search.by_signature(self._shelf(next(iter(self.weights))), query, request)
         return search.by_default(shelves, query, request)
 
     def _learn(self, shelves: Shelves, request: Request) -> list[Scored]:
@@ -97,7 +110,7 @@ class Plan:
         if self.method in ("any", "all"):
             return feedback.by_merging(rank, self.positives, self.negatives, request, self.method)
         learn = feedback.by_svm if self.method == "svm" else feedback.by_rocchio
-        judged = [shelves[name] for name in self.signatures(shelves.states())]
+        judged = list(map(self._shelf, self._judged(shelves.states())))
         ranked = learn(judged, self.positives, self.negatives, request)
         if self.weights:
             return ranked

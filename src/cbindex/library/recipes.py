@@ -63,6 +63,14 @@ class Recipe:
         """The arguments of `Store.create`."""
         raise NotImplementedError
 
+    def blank_layout(self) -> dict[str, Any]:
+        """As `layout`, before a model has been fitted."""
+        return self.layout()
+
+    def index_parameters(self, index: str) -> dict[str, Any]:
+        """The arguments of `Collection.create_index`."""
+        return {"reduced": True} if index == self.name == "ca" else {}
+
     def row(self, frame: Frame) -> Any:
         """Its (1, dim) array or `SparseRows`."""
         raise NotImplementedError

@@ -6,6 +6,7 @@ from typing import Any
 from cbindex.arrays import Array
 from cbindex.errors import InputError
 from cbindex.features import regions, signatures
+from cbindex.indexes.registry import structure_named
 from cbindex.library.recipes import Colour, Extracted, Recipe, Regions
 from cbindex.library.word_recipes import REDUCTIONS, Asmk, Reduced, Tversky, Votes, Words
 
@@ -26,7 +27,10 @@ def names() -> list[str]:
 
 
 def recipe(name: str, settings: Mapping[str, Any]) -> Recipe:
-    """The signature called `name`, with a user's `settings` in place of its defaults."""
+    """The signature called `name`, with a user's `settings` in place of its defaults. An `index` is only checked."""
+    settings = dict(settings)
+    if index := settings.pop("index", None):
+        structure_named(index)
     if name not in _KINDS:
         if name not in signatures.names():
             raise InputError(f"no signature is named {name!r}: choose from {', '.join(names())}")

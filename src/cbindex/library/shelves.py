@@ -64,11 +64,14 @@ class Shelf(NamedTuple):
 
 
 class Shelves:
-    """The inside of a library: its store, catalogue, settings and signatures."""
+    """The inside of a library: its store, catalogue, settings and signatures.
 
-    def __init__(self, store: Store) -> None:
-        self.store = store
-        self.catalogue = Catalogue(store.blobs)
+    Given the `catalogue` of another store, it holds only signatures, of that store's keyframes.
+    """
+
+    def __init__(self, store: Store, catalogue: Catalogue | None = None) -> None:
+        self.store, self._records = store, Catalogue(store.blobs)
+        self.catalogue = catalogue or self._records
         self.reels = Reels(store, self.catalogue)
         self._locate = lru_cache(_LOCATED)(partial(_locate, self.catalogue))
         self._loaded: dict[str, tuple[int, Shelf]] = {}
@@ -78,7 +81,7 @@ class Shelves:
         return Settings(**self.catalogue.read("library")["settings"])
 
     def states(self) -> dict[str, _State]:
-        return {name: _State(**state) for name, state in self.catalogue.read("signatures", {}).items()}
+        return {name: _State(**state) for name, state in self._records.read("signatures", {}).items()}
 
     def __getitem__(self, name: str) -> Shelf:
         state = self.states()[name]
@@ -86,7 +89,7 @@ class Shelves:
         if shelf is None or generation != state.generation or not generation:
             label, model = _label(name, state), {}
             if stored := self.store.blobs.get(f"model/{label}"):
-                model = dict(np.load(io.BytesIO(stored)))
+                model = dict(np.load(io.BytesIO(stored), allow_pickle=False))
             collection = self.store[label] if state.generation else None
             shelf = Shelf(registry.restored(name, state.settings, model), collection)
             self._loaded[name] = state.generation, shelf
@@ -109,6 +112,14 @@ class Shelves:
 
         return describe
 
+    def prepare(self, name: str, index: str | None, settings: Mapping[str, Any], threads: int | None = None) -> None:
+        """Keep a signature, with its rows and perhaps an index, all in one commit."""
+        with self.store.transaction():
+            self.enrol(name, settings)
+            self.update(threads=threads)
+            if index:
+                self._enrol_index(name, index)
+
     def enrol(self, name: str, settings: Mapping[str, Any]) -> None:
         """Keep a signature from now on. `update` then gives it rows. Other settings than before start it afresh."""
         recipe, old = registry.recipe(name, settings), self.states().get(name)
@@ -120,12 +131,16 @@ class Shelves:
         self._discard(name, old)
         self._save(name, _State(recipe.settings, indexes=old.indexes if old else {}))
 
-    def enrol_index(self, name: str, index: str) -> None:
+    def _enrol_index(self, name: str, index: str) -> None:
         state, (recipe, collection) = self.states()[name], self[name]
-        parameters: dict[str, Any] = {"reduced": True} if index == recipe.name == "ca" else {}
-        if collection is not None and index not in collection.indexes:
-            collection.create_index(index, **parameters)
-            self._save(name, replace(state, indexes=state.indexes | {index: parameters}))
+        if index in state.indexes:
+            return
+        if collection is not None:
+            collection.create_index(index, **recipe.index_parameters(index))
+        else:  # or a structure that does not suit the signature would fail every later add
+            with Store() as trial:
+                trial.create(name, **recipe.blank_layout()).create_index(index, **recipe.index_parameters(index))
+        self._save(name, replace(state, indexes=state.indexes | {index: recipe.index_parameters(index)}))
 
     def update(self, fresh: Mapping[int, Packed] = {}, *, coming: int = 0, threads: int | None = None) -> None:
         """Give every keyframe its rows. `fresh` holds frames that need not be read back.
@@ -143,7 +158,7 @@ class Shelves:
                     continue
                 if totals.keyframes and (not state.generation or (recipe.learns and totals.feature_bytes >= state.due)):
                     recipe, state = self._start_again(recipe, state, threads)
-                keyframes = self.catalogue.keyframe_ids(state.next_keyframe)
+                keyframes = self.catalogue.keyframe_ids(range(state.next_keyframe, totals.next_keyframe))
                 for run in slices(len(keyframes), _CHUNK):
                     self._append(recipe, self.store[_label(name, state)], keyframes[run], fresh, threads)
                 self._save(name, replace(state, next_keyframe=totals.next_keyframe))
@@ -161,15 +176,16 @@ class Shelves:
 
     def _start_again(self, recipe: Recipe, old: _State, threads: int | None) -> tuple[Recipe, _State]:
         """An empty collection under a newly fitted model."""
-        totals, generation = self.catalogue.totals, self.catalogue.read("generation", 0) + 1
-        self.catalogue.write("generation", generation)
+        totals, generation = self.catalogue.totals, self._records.read("generation", 0) + 1
+        self._records.write("generation", generation)
         growth = _GROWTH if totals.keyframes < _LATE else _LATE_GROWTH
         due = totals.feature_bytes + (growth - 1) * totals.feature_bytes * totals.keyframes // totals.next_keyframe
         state = replace(old, generation=generation, next_keyframe=0, due=due)
         self._discard(recipe.name, old)
         if recipe.learns:
             _log.info("learning the %s signature from %s keyframes", recipe.name, f"{totals.keyframes:,}")
-            keyframes = np.random.default_rng(0).permutation(self.catalogue.keyframe_ids())[:_SAMPLE].tolist()
+            present = self.catalogue.keyframe_ids(range(totals.next_keyframe))
+            keyframes = np.random.default_rng(0).permutation(present)[:_SAMPLE].tolist()
             recipe = recipe.fitted([self.catalogue.frame(number) for number in keyframes], totals.keyframes, threads)
             np.savez(stored := io.BytesIO(), allow_pickle=False, **recipe.model)
             self.store.blobs[f"model/{_label(recipe.name, state)}"] = stored.getvalue()
@@ -197,7 +213,7 @@ class Shelves:
             self.store.blobs.pop(f"model/{_label(name, state)}", None)
 
     def _save(self, name: str, state: _State) -> None:
-        self.catalogue.write("signatures", self.catalogue.read("signatures", {}) | {name: asdict(state)})
+        self._records.write("signatures", self._records.read("signatures", {}) | {name: asdict(state)})
 
 
 def _locate(catalogue: Catalogue, _version: int, number: int) -> tuple[File, Keyframe]:
