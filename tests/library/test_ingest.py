@@ -1,6 +1,8 @@
 import os
 import pickle
 import shutil
+import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -112,6 +114,19 @@ def test_an_interrupted_add_resumes(empty, photos, monkeypatch):
     assert best(empty, photos[1]) == photos[1]
     assert [outcome.status for outcome in empty.add(photos[:8])] == ["unchanged"] * 3 + ["added"] * 5
     assert len(empty.collection("asmk")) == 8
+
+
+def test_ctrl_c_stops_every_thread_that_is_deep_in_a_file(empty, photos):
+    both_reading, finished = threading.Barrier(2), []
+
+    def read_a_long_video(path, settings, describe, threads):
+        if both_reading.wait(60) == 0:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        finished.append([describe(scene(0, (40, 30))) for _ in range(3000)])
+
+    with pytest.raises(KeyboardInterrupt):
+        empty.add(photos[:2], threads=2, readers=[ingest.Reader(lambda path: True, read_a_long_video)])
+    assert (finished, len(empty)) == ([], 0)
 
 
 def test_the_vocabulary_grows_and_a_reader_follows(empty, photos):

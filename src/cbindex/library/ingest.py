@@ -1,8 +1,8 @@
 """Adding files: find what is new, read it on all cores, and commit it in batches, so that a killed run resumes."""
 
-import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -22,6 +22,7 @@ from cbindex.threads import in_parallel, thread_count
 
 _BATCH_FILES_PER_THREAD = 64
 _BATCH_BYTES_PER_THREAD = 1 << 28
+_HASHED_AT_ONCE = 1 << 20  # bytes
 
 Describe: TypeAlias = Callable[[Array], Packed]  # of RGB pixels that fit `Settings.side`
 
@@ -91,12 +92,12 @@ def ingest(
         progress([], len(paths))
     with threadpool_limits(1, "blas"):  # every core has a picture of its own
         for batch in _batches(paths, thread_count(threads)):
-            examine = partial(_examine, shelves, readers, shelves.describer(), threads)
-            found = in_parallel(examine, batch, threads)
+            examiner = _Examiner(shelves, readers, threads)
+            found = examiner.examine_all(batch)
             if any(isinstance(each, _Reading) for each in found):
                 with shelves.store.transaction():
                     fresh: dict[int, Packed] = {}
-                    found = [_record(shelves, examine, each, fresh) for each in found]
+                    found = [_record(shelves, examiner, each, fresh) for each in found]
                     shelves.update(fresh, coming=len(paths) - len(outcomes) - len(batch), threads=threads)
             committed = [each for each in found if isinstance(each, Outcome)]
             outcomes += committed
@@ -135,29 +136,67 @@ def _batches(paths: Iterable[Path], threads: int) -> Iterator[list[Path]]:
         yield batch
 
 
-def _examine(
-    shelves: Shelves, readers: Sequence[Reader], describe: Describe, threads: int | None, path: Path
-) -> Outcome | _Reading:
-    """All the slow work on one file. Nothing is written."""
-    catalogue = shelves.catalogue
-    try:
-        stamp, known = Stamp.of(path), catalogue.file_at(path)
-        if known and known.stamp == stamp:
-            return Outcome(path, "unchanged")
-        if not path.is_file():
-            return Outcome(path, "skipped", "the folder cannot be listed" if path.is_dir() else "not a regular file")
-        reader = next((reader for reader in readers if reader.accepts(path)), None)
-        if reader is None:
-            return Outcome(path, "skipped", "not in a known format" if stamp.size else "the file is empty")
+class _Examiner:
+    """Does all the slow work on files. It writes nothing."""
+
+    def __init__(self, shelves: Shelves, readers: Sequence[Reader], threads: int | None) -> None:
+        self._shelves, self._readers, self._threads = shelves, readers, threads
+        self._brake = _Brake(shelves.describer())
+
+    def examine_all(self, paths: Sequence[Path]) -> list[Outcome | _Reading]:
+        """In other threads, so that this one is free to hear Ctrl-C."""
+        entries = [(path, self._shelves.catalogue.file_at(path)) for path in paths]  # as this thread sees them
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                return pool.submit(in_parallel, lambda entry: self.examine(*entry), entries, self._threads).result()
+            except BaseException:
+                self._brake.pulled = True
+                raise
+
+    def examine(self, path: Path, known: File | None) -> Outcome | _Reading:
+        self._brake.check()
+        try:
+            stamp = Stamp.of(path)
+            if known and known.stamp == stamp:
+                return Outcome(path, "unchanged")
+            if not path.is_file():
+                reason = "the folder cannot be listed" if path.is_dir() else "not a regular file"
+                return Outcome(path, "skipped", reason)
+            reader = next((reader for reader in self._readers if reader.accepts(path)), None)
+            if reader is None:
+                return Outcome(path, "skipped", "not in a known format" if stamp.size else "the file is empty")
+            digest = self._digest(path)
+            if _same_content(self._shelves, path, digest):
+                return _Reading(path, stamp, digest, None)
+            content = reader.read(path, self._shelves.settings, self._brake.describe, self._threads)
+            return _Reading(path, stamp, digest, content)
+        except FileNotFoundError:
+            return Outcome(path, "skipped", "not there now; what the library knows of it is kept")
+        except (MediaError, MissingExtraError, OSError) as error:
+            return Outcome(path, "skipped", getattr(error, "strerror", None) or str(error).removeprefix(f"{path}: "))
+
+    def _digest(self, path: Path) -> str:
+        digest = xxhash.xxh128()
         with path.open("rb") as file:
-            digest = hashlib.file_digest(file, xxhash.xxh128).hexdigest()
-        if _same_content(shelves, path, digest):
-            return _Reading(path, stamp, digest, None)
-        return _Reading(path, stamp, digest, reader.read(path, shelves.settings, describe, threads))
-    except FileNotFoundError:
-        return Outcome(path, "skipped", "not there now; what the library knows of it is kept")
-    except (MediaError, MissingExtraError, OSError) as error:
-        return Outcome(path, "skipped", getattr(error, "strerror", None) or str(error).removeprefix(f"{path}: "))
+            while block := file.read(_HASHED_AT_ONCE):
+                self._brake.check()
+                digest.update(block)
+        return digest.hexdigest()
+
+
+class _Brake:
+    """Carries Ctrl-C to threads that are deep in a long file. A copy that is sent to a worker is never pulled."""
+
+    def __init__(self, describe: Describe) -> None:
+        self._describe, self.pulled = describe, False
+
+    def check(self) -> None:
+        if self.pulled:
+            raise KeyboardInterrupt
+
+    def describe(self, pixels: Array) -> Packed:
+        self.check()
+        return self._describe(pixels)
 
 
 def _same_content(shelves: Shelves, path: Path, digest: str) -> File | None:
@@ -168,9 +207,7 @@ def _same_content(shelves: Shelves, path: Path, digest: str) -> File | None:
     return min(gone, key=lambda twin: twin.path.name != path.name, default=None)
 
 
-def _record(
-    shelves: Shelves, examine: Callable[[Path], Outcome | _Reading], found: Outcome | _Reading, fresh: dict[int, Packed]
-) -> Outcome:
+def _record(shelves: Shelves, examiner: _Examiner, found: Outcome | _Reading, fresh: dict[int, Packed]) -> Outcome:
     """Enter one file. The catalogue is consulted anew, since it may have changed while the file was read."""
     if isinstance(found, Outcome):
         return found
@@ -178,9 +215,10 @@ def _record(
     if same := _same_content(shelves, path, digest):
         shelves.catalogue.restamp(same, path, stamp)
         return Outcome(path, "unchanged" if same.path == path else "moved")
+    known = shelves.catalogue.file_at(path)
     if content is None:  # a twin has claimed the entry
-        return _record(shelves, examine, examine(path), fresh)
-    if known := shelves.catalogue.file_at(path):
+        return _record(shelves, examiner, examiner.examine(path, known), fresh)
+    if known:
         shelves.remove([known])
     file = shelves.catalogue.add(path, stamp, digest, content)
     if content.footage:
