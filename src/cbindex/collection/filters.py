@@ -1,5 +1,6 @@
 """`where=`: parsed once into a hashable tree, then evaluated on each segment's columns."""
 
+import reprlib
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from cbindex.errors import InputError
 _ORDERINGS = ("<", "<=", ">", ">=")
 _OPERATORS = ("==", "!=", "in", "not in", *_ORDERINGS)
 _MANY = (list, tuple, set, frozenset, range, np.ndarray)
+_MOST_VALUES = 10_000_000  # in one list
 
 
 class Test(NamedTuple):
@@ -31,7 +33,7 @@ def parse(where: Any, depth: int = 0) -> Group:
     if depth > limits.FILTER_DEPTH:
         raise InputError(f"where= may nest at most {limits.FILTER_DEPTH} deep")
     if not isinstance(where, Mapping):
-        raise InputError(f"where= must be a dict from field to condition, not {where!r}")
+        raise InputError(f"where= must be a dict from field to condition, not {reprlib.repr(where)}")
     parts: list[Test | Group] = []
     for field, condition in where.items():
         if field == "$not":
@@ -51,19 +53,23 @@ def _test(field: str, operator: Any, operand: Any) -> Test | Group:
     if operator not in _OPERATORS:
         raise InputError(f"unknown operator {operator!r} for the field {field!r}; use {', '.join(_OPERATORS)}")
     if (many := operator in ("in", "not in")) != isinstance(operand, _MANY):
-        raise InputError(
-            f"{operator!r} on the field {field!r} takes {'a list' if many else 'one value'}, not {operand!r}"
-        )
+        raise _unsuitable(field, operator, operand, "it takes a list" if many else "it takes one value")
     try:
+        if many and len(operand) > _MOST_VALUES:
+            raise ValueError(f"it takes at most {_MOST_VALUES:,} values; use >= and < for a range")
         keys = tuple(map(key_of, operand if many else [operand]))
-    except (TypeError, ValueError, RecursionError) as error:
-        raise InputError(f"the field {field!r} cannot be compared with {operand!r}: {error}") from None
+    except (TypeError, ValueError, OverflowError, RecursionError) as error:
+        raise _unsuitable(field, operator, operand, str(error)) from None
     if operator in _ORDERINGS:
         if keys[0][0] not in (NUMBER, TEXT):
-            raise InputError(f"{operator!r} on the field {field!r} takes a number or a string, not {operand!r}")
+            raise _unsuitable(field, operator, operand, "it takes a number or a string")
         return Test(field, operator, keys)
     test = Test(field, "in", keys)
     return test if operator in ("==", "in") else Group("$not", (test,))
+
+
+def _unsuitable(field: str, operator: str, operand: Any, why: str) -> InputError:
+    return InputError(f"with {operator!r}, the field {field!r} cannot be compared with {reprlib.repr(operand)}: {why}")
 
 
 def passing(where: Test | Group, column: Callable[[str], Column | None], rows: int) -> Array:

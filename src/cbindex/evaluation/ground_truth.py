@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cbindex.errors import InputError
-from cbindex.evaluation.tables import column_name, read_rows
+from cbindex.evaluation.tables import MISSING, column_name, is_total, read_rows
 
 _COLUMNS = {
     "path": ("path", "file", "filename", "file_name", "image", "photo"),
@@ -18,6 +18,7 @@ _COLUMNS = {
     "relevant": ("relevant", "match", "reference"),
     "copies": ("copies", "copy_group"),
 }
+_NO_LABEL = re.compile(r"^#(div/0!|name\?|null!|num!|ref!|value!)$|[\x00-\x1f]")  # a formula's error, or control codes
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class GroundTruth:
 
 def from_folders(files: Iterable[str | Path]) -> GroundTruth:
     """Files are relevant to each other if they lie in the same folder."""
-    return _from_groups((_resolved(file), str(Path(file).absolute().parent)) for file in files)
+    return _from_groups((os.path.realpath(file), str(Path(file).absolute().parent)) for file in files)
 
 
 def from_groups_of(files: Iterable[str | Path], size: int = 4) -> GroundTruth:
@@ -37,7 +38,7 @@ def from_groups_of(files: Iterable[str | Path], size: int = 4) -> GroundTruth:
     for file in map(Path, files):
         if not (numbers := re.findall(r"\d+", file.stem)):
             raise InputError(f"groups of {size} need a number in each file's name, and {file} has none")
-        groups.append((_resolved(file), str(int(numbers[-1]) // size)))
+        groups.append((os.path.realpath(file), str(int(numbers[-1]) // size)))
     return _from_groups(groups)
 
 
@@ -54,14 +55,20 @@ def from_csv(path: str | Path) -> GroundTruth:
     pairs, copies = [], {}
     for line, cells in rows:
         record = {name: cells[place] for name, place in places.items() if place < len(cells)}
-        if not record.get(file_column) or not record.get(key_column):
-            if by_group and record.get("path") and (path.parent / record["path"]).exists():
-                continue  # a distractor, in no group
+        name, key = record.get(file_column, ""), record.get(key_column, "")
+        if is_total(name if by_group else key):
+            raise InputError(f"{path}, line {line}: it looks like a row of totals: remove it")
+        if not name or not (key or (by_group and os.path.lexists(path.parent / name))):
             raise InputError(f"{path}, line {line}: expected both {key_column} and {file_column}, not {cells}")
-        file, key = _listed_file(path, line, record[file_column]), record[key_column]
-        pairs.append((file, _label(key) if by_group else _listed_file(path, line, key)))
-        if record.get("copies"):
-            copies[file] = _label(record["copies"])
+        file = _listed_file(path, line, name)
+        if not by_group:
+            pairs.append((file, _listed_file(path, line, key)))
+        elif group := _label(path, line, key):  # or it is a distractor
+            pairs.append((file, group))
+        if label := _label(path, line, record.get("copies", "")):
+            copies[file] = label
+    if not pairs:
+        raise InputError(f"{path} gives no file a {key_column}")
     return GroundTruth(_from_groups(pairs).relevant if by_group else _members(pairs), copies)
 
 
@@ -80,17 +87,21 @@ def _header(path: Path, rows: Iterator[tuple[int, list[str]]]) -> dict[str, int]
     raise InputError(f"{path} needs a header with the columns path and group, or query and relevant")
 
 
-def _label(text: str) -> str:
-    """One spelling for labels that a person would take for the same."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
+def _label(table: Path, line: int, text: str) -> str:
+    """One spelling for labels that a person would take for the same. Marks such as n/a give none."""
+    label = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
+    if _NO_LABEL.search(label):
+        raise InputError(f"{table}, line {line}: {text!r} is no label: correct it")
+    return "" if label in MISSING else label
 
 
 def _listed_file(table: Path, line: int, name: str) -> str:
     """A listed file need not exist, as a library answers with its originals offline."""
-    if "\0" in name:
-        raise InputError(f"{table}, line {line}: {name!r} is no file name")
     file = table.parent / name
-    return _resolved(file if os.path.lexists(file) else table.parent / name.replace("\\", "/"))
+    try:
+        return os.path.realpath(file if os.path.lexists(file) else table.parent / name.replace("\\", "/"))
+    except ValueError as error:
+        raise InputError(f"{table}, line {line}: {name!r} is no file name on this system: {error}") from error
 
 
 def _from_groups(pairs: Iterable[tuple[str, str]]) -> GroundTruth:
@@ -106,7 +117,3 @@ def _members(pairs: Iterable[tuple[str, str]]) -> dict[str, frozenset[str]]:
     for file, key in pairs:
         members[key].add(file)
     return {key: frozenset(files) for key, files in members.items()}
-
-
-def _resolved(file: str | Path) -> str:
-    return str(Path(file).resolve())

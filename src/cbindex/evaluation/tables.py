@@ -9,6 +9,8 @@ from typing import Any
 
 from cbindex.errors import InputError
 
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?")  # in lower case
+TOTALS = ("total", "grand total")
 _SEPARATORS = "\t;|, "  # where two fit, the earlier wins: commas between semicolons are decimal
 _SAMPLE_LINES = 50
 
@@ -25,6 +27,8 @@ def read_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
                     yield reader.line_num, cells
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text: save it as CSV UTF-8") from error
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
     except csv.Error as error:
         raise InputError(f"{path} cannot be read as a table: {error}") from error
 
@@ -32,6 +36,11 @@ def read_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
 def column_name(cell: str) -> str:
     """A header cell without regard to case or to how its words are joined."""
     return "_".join(cell.lstrip("#").lower().replace("-", " ").replace("_", " ").split())
+
+
+def is_total(cell: str) -> bool:
+    """Whether a cell is what starts a row of totals."""
+    return cell.lower().rstrip(":") in TOTALS
 
 
 def _reader(lines: Iterable[str], separator: str) -> Any:

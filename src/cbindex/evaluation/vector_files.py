@@ -1,19 +1,19 @@
 """Reading vectors from the files that the field keeps them in, a chunk at a time."""
 
 import json
+import math
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 from cbindex.arrays import Array, Sparse
-from cbindex.errors import InputError
+from cbindex.errors import InputError, MissingExtraError
 from cbindex.evaluation.vector_parquet import ParquetTable
 from cbindex.evaluation.vector_text import TextLayout, read_text
 from cbindex.extras import require
@@ -22,6 +22,8 @@ from cbindex.threads import slices
 OPTIONS = "cbindex"  # in an export: the array or note that holds the arguments of `Store.create`, as JSON
 OTHER_FIELDS = "metadata_json"  # in an export: the fields that have no column of their own
 _TEXT_CHUNK, _BINARY_CHUNK = 1 << 24, 1 << 27  # values; a collection indexes a large chunk just once
+_MOST_EMPTY_ROWS = 1 << 24  # of a sparse matrix: they cost memory, but nothing in its file
+_MOST_COMPRESSION = 10_000  # gzip reaches about 1,000
 _ROW_NAMES = ("data", "train", "vectors", "embeddings", "base", "x")
 _QUERY_NAMES = ("queries", "test", "query")
 SPARSE_PARTS = ("format", "shape", "data", "indices", "indptr")
@@ -79,7 +81,7 @@ class VectorFile:
             chunks = self._parquet.chunks(values or _TEXT_CHUNK, self.options.get("sparse") and self.options.get("dim"))
         else:
             chunks = read_text(self.path, self._layout, values or _TEXT_CHUNK)
-        with self._complaining() if self._parquet else nullcontext():
+        with self._complaining():
             for rows, ids, metadata in chunks:
                 yield Vectors(rows, ids, metadata and list(map(self._unfolded, metadata)))
 
@@ -122,8 +124,14 @@ class VectorFile:
     def _complaining(self) -> Iterator[None]:
         try:
             yield
-        except (ValueError, EOFError, OSError, zipfile.BadZipFile, zlib.error) as error:
+        except MissingExtraError:
+            raise
+        except (ValueError, OSError, MemoryError) as error:
+            if isinstance(error, InputError) and str(self.path) in str(error):
+                raise
             raise InputError(f"cannot read {self.path}: {error}") from error
+        except Exception as error:  # zipfile, numpy, h5py and Arrow raise nearly every kind on a damaged file
+            raise InputError(f"cannot read {self.path}: it is damaged, or of another format ({error!r})") from error
 
 
 def is_vector_file(path: str | Path) -> bool:
@@ -136,15 +144,24 @@ def _npy(path: Path) -> Iterator[_Contents]:
 
 def _npz(path: Path) -> Iterator[_Contents]:
     with zipfile.ZipFile(path) as archive:
-        names, arrays = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")], {}
-        if {"format", "data", "shape"} <= set(names):
-            from scipy import sparse
-
-            arrays["data"] = sparse.csr_array(sparse.load_npz(path))
-            names = [name for name in names if OPTIONS in names and name not in SPARSE_PARTS]
-        arrays |= {name: _zipped(archive.open(f"{name}.npy")) for name in names}
-        options = str(arrays.pop(OPTIONS, "{}"))
+        members = (member for member in archive.infolist() if member.filename.endswith(".npy"))
+        arrays: dict[str, Any] = {each.filename.removesuffix(".npy"): _Zipped(archive, each) for each in members}
+        if {"format", "data", "shape"} <= arrays.keys():
+            arrays = {name: each for name, each in arrays.items() if OPTIONS in arrays and name not in SPARSE_PARTS}
+            arrays["data"] = _sparse(path)
+        options = str(arrays.pop(OPTIONS).whole) if OPTIONS in arrays else "{}"
         yield replace(_by_name(arrays), options=options)
+
+
+def _sparse(path: Path) -> Sparse:
+    from scipy import sparse
+
+    matrix = sparse.load_npz(path)
+    if hasattr(matrix, "check_format"):
+        matrix.check_format()  # scipy's conversions trust the indices, and write where they point
+    if matrix.shape[0] > matrix.nnz + _MOST_EMPTY_ROWS:
+        raise ValueError(f"over {_MOST_EMPTY_ROWS:,} of its {matrix.shape[0]:,} rows are empty")
+    return sparse.csr_array(matrix)
 
 
 def _hdf5(path: Path) -> Iterator[_Contents]:
@@ -152,11 +169,15 @@ def _hdf5(path: Path) -> Iterator[_Contents]:
     with h5py.File(path, "r") as file:
         # Links and external storage would let a file name other files on this machine.
         own = {name: file[name] for name in file if isinstance(file.get(name, getlink=True), h5py.HardLink)}
-        arrays = {
-            name: each.asstr()[:].astype(str) if h5py.check_string_dtype(each.dtype) and each.ndim == 1 else each
-            for name, each in own.items()
-            if isinstance(each, h5py.Dataset) and not each.external and not each.is_virtual
-        }
+        arrays = {}
+        for name, each in own.items():
+            if isinstance(each, h5py.Dataset) and each.shape and not each.external and not each.is_virtual:
+                if each.nbytes > _MOST_COMPRESSION * (each.id.get_storage_size() + 100):
+                    raise ValueError(f"its array {name} has the shape {each.shape}, but was never filled")
+                is_text = h5py.check_string_dtype(each.dtype) and each.ndim == 1
+                arrays[name] = each.asstr()[:].astype(str) if is_text else each
+        if "distance" in file.attrs and not h5py.check_string_dtype(file.attrs.get_id("distance").dtype):
+            raise ValueError("its attribute 'distance' is not text")  # HDF5 can crash in reading a damaged type
         distance = np.asarray(file.attrs.get("distance", "")).astype(str).item()
         if distance and distance not in _ANN_BENCHMARKS_METRICS:
             raise ValueError(f"its distance is {distance}, and only {', '.join(_ANN_BENCHMARKS_METRICS)} are read")
@@ -203,28 +224,30 @@ def _by_name(arrays: Mapping[str, Any], metric: str | None = None) -> _Contents:
     return _Contents(rows, queries, columns, metric)
 
 
-class _Stream:
-    """An array inside an archive, for slicing from start to end."""
+class _Zipped:
+    """An array inside an archive, for slicing from start to end. Only its header is read until then."""
 
-    def __init__(self, file: IO[bytes], shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
-        self._file, self.shape, self.dtype = file, shape, dtype
+    def __init__(self, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> None:
+        self._file = file = archive.open(member)
+        npy = np.lib.format
+        read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+        self.shape, self._by_column, self.dtype = read_header(file)
+        if self.dtype.hasobject:
+            raise ValueError(f"{file.name} holds pickled objects, which could run code: save it as str or float")
+        if math.prod(self.shape) * max(self.dtype.itemsize, 1) > member.file_size:
+            raise ValueError(f"{file.name} is too short for its shape, {self.shape}")
+
+    @cached_property
+    def whole(self) -> Array:
+        self._file.seek(0)
+        return np.lib.format.read_array(self._file, allow_pickle=False)
 
     def __getitem__(self, run: slice) -> Array:
+        if len(self.shape) != 2 or self._by_column:
+            return self.whole[run]
         count = len(range(self.shape[0])[run])
         data = self._file.read(count * self.shape[1] * self.dtype.itemsize)
         return np.frombuffer(data, self.dtype).reshape(count, self.shape[1])
-
-
-def _zipped(file: IO[bytes]) -> Any:
-    npy = np.lib.format
-    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-    shape, by_column, dtype = read_header(file)
-    if dtype.hasobject:
-        raise ValueError(f"{file.name} holds pickled objects, which could run code: save it with .astype(str) or float")
-    if len(shape) == 2 and not by_column:
-        return _Stream(file, shape, dtype)
-    file.seek(0)
-    return npy.read_array(file)
 
 
 _OPENERS: dict[str, Callable[[Path], Iterator[_Contents]]] = {

@@ -13,6 +13,7 @@ from cbindex.evaluation.vector_text import ID_NAMES, SERIES, TextLayout, likely_
 from cbindex.extras import require
 
 _VECTOR_NAMES = (SERIES, "vectors", "embedding", "embeddings", "emb")
+_PANDAS_INDEX = "__index_level_0__"
 _MOST_ROWS = 1 << 30
 _BUFFER_BYTES = 1 << 20  # with none, Arrow loads a whole row group
 
@@ -21,20 +22,15 @@ class ParquetTable:
     """Raises ValueError or OSError for a file that cannot be used."""
 
     def __init__(self, path: Path, layout: TextLayout) -> None:
-        self._path, self._arrow, self._parquet = (
-            path,
-            require("pyarrow", "tables"),
-            require("pyarrow.parquet", "tables"),
-        )
+        self._path, self._parquet = path, require("pyarrow.parquet", "tables")
         with self._open() as file:
             schema, self._count = file.schema_arrow, file.metadata.num_rows
         self.notes: dict[bytes, bytes] = schema.metadata or {}
-        names, kinds = schema.names, self._arrow.types
+        names, kinds = schema.names, require("pyarrow", "tables").types
         if unknown := {layout.id_column, *(layout.metadata_columns or ())} - {None, *names}:
             raise InputError(f"it has no column {unknown.pop()!r}; its first are {', '.join(names[:10])}")
-        guesses = [name for name in names if column_name(name) in ID_NAMES] + names[-1:] * (
-            "__index_level_0__" in names
-        )
+        guesses = [name for name in names if column_name(name) in ID_NAMES]
+        guesses += [name for name in names if name == _PANDAS_INDEX]
         self._id = layout.id_column or next(iter(guesses), None)
         free = [name for name in names if name != self._id and name not in (layout.metadata_columns or ())]
 
@@ -73,6 +69,8 @@ class ParquetTable:
                 records = [_plain(record) for record in batch.select(fields).to_pylist()] if fields else None
                 yield rows, batch[self._id].to_pylist() if self._id else None, records
                 first += len(batch)
+        if first != self._count:
+            raise InputError(f"it should hold {self._count:,} rows, but {first:,} can be read")
 
     def _dense(self, batch: Any, first: int, width: int | None) -> Array:
         if not self._listed:
@@ -89,7 +87,9 @@ class ParquetTable:
         values, indices = batch[self._vector[0]], batch["indices"]
         starts = values.offsets.to_numpy()
         parts = values.flatten().to_numpy(), indices.flatten().to_numpy(), starts - starts[0]
-        return sparse.csr_array(parts, shape=(len(batch), dim))
+        rows = sparse.csr_array(parts, shape=(len(batch), dim))
+        rows.check_format()
+        return rows
 
 
 def _plain(record: dict[str, Any]) -> dict[str, Any]:

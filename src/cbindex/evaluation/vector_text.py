@@ -16,7 +16,7 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.errors import InputError
-from cbindex.evaluation.tables import column_name, read_rows
+from cbindex.evaluation.tables import MISSING, TOTALS, column_name, is_total, read_rows
 
 Row: TypeAlias = tuple[int, list[str]]
 
@@ -24,9 +24,7 @@ SERIES = "vector"  # what an export calls its column of lists, or its columns ve
 _SAMPLE_ROWS = 200
 ID_NAMES = ("id", "ids", "key", "index", "unnamed:_0")
 _LABEL_NAMES = ("label", "class", "target", "category", "group")
-_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?")
-_TOTALS = ("total", "grand total")
-_KEYWORDS = (*_MISSING, *_TOTALS, "true", "false", "inf", "infinity")
+_KEYWORDS = (*MISSING, *TOTALS, "true", "false", "inf", "infinity")
 _PLAIN_TEXT = re.compile(r"([^\W\d]|/)(.*\S)?")
 _NUMBER = re.compile(r"[-+−]?((\d[\d.,' \u00a0\u202f]*|[.,]\d+)(e[-+−]?\d+)?|inf(inity)?)", re.IGNORECASE)
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
@@ -140,7 +138,7 @@ class _Columns:
             name, text = self._names[place], cells[place]
             if (value := self._decoded(text)) is not text:
                 yield name, value
-            elif text and not (numeric and text.lower() in _MISSING):
+            elif text and not (numeric and text.lower() in MISSING):
                 yield name, self._value(text) if numeric else text
 
     def _decoded(self, text: str) -> Any:
@@ -178,7 +176,7 @@ class _Columns:
     def _id(self, line: int, text: str) -> int | str:
         if not text:
             raise self._fault(line, "its id is empty")
-        if text.lower().rstrip(":") in _TOTALS:
+        if is_total(text):
             raise self._fault(line, "it looks like a row of totals: remove it")
         if not self._integer_ids:
             return str(self._decoded(text)) if text.startswith('"') else text
@@ -234,5 +232,5 @@ def _filled_width(cells: list[str]) -> int:
 
 
 def _mostly_numbers(cells: list[str]) -> bool:
-    present = [cell for cell in cells if cell.lower() not in _MISSING]
+    present = [cell for cell in cells if cell.lower() not in MISSING]
     return bool(present) and 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in present) >= len(present)
