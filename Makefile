@@ -14,10 +14,9 @@ test: $(VENV)/dev.installed
 test-all: $(VENV)/dev.installed
 	$(PYTEST) -m "exhaustive or not exhaustive"
 
-# Fifty times the random histories and killed writers, then the contract with numba's bounds checks on.
+# Fifty times the histories, kills, contention and fuzzing, then the contract with numba's bounds checks on.
 stress: $(VENV)/dev.installed
-	CBINDEX_STRESS=50 $(PYTEST) -m "exhaustive or not exhaustive" tests/storage/test_histories.py
-	NUMBA_BOUNDSCHECK=1 $(PYTEST) tests/indexes/test_contract.py
+	$(BIN)/python bench/stress.py
 
 # The wheel, built from the sdist, runs the demo in a new environment outside the checkout.
 test-wheel:

@@ -3,15 +3,19 @@
 To add the stores of a new format, run this file as a script. Never remake those of a released one.
 """
 
+import io
 import lzma
+import tarfile
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+from distributed import Client
 from PIL import Image, ImageDraw
 
 import cbindex
+from cbindex import distributed
 from cbindex.indexes import registry
 from cbindex.media.encoding import write_video
 from cbindex.storage.values import FORMAT_VERSION
@@ -19,6 +23,7 @@ from cbindex.storage.values import FORMAT_VERSION
 STORES = Path(__file__).parent / "formats"
 NUMBERS = np.arange(80)
 ROWS = (NUMBERS[:, None] * [3, 5, 7, 11, 13, 17] % [83, 19, 23, 29, 31, 37] + 0.5).astype(np.float32)
+SHARDED_IDS = {"numbers": NUMBERS.tolist(), "names": [f"r{n}" for n in NUMBERS]}
 
 
 def picture():
@@ -29,6 +34,29 @@ def picture():
         corners = [(x, y), (x + size, y + n % 11), (x + n % 7, y + size)]
         ImageDraw.Draw(image).polygon(corners, fill=(n * 37 % 256, n * 91 % 256, n * 53 % 256))
     return image
+
+
+def pan():
+    turned = np.asarray(picture().crop((0, 0, 200, 180)).resize((400, 360)))[:, :, ::-1]
+    return [np.ascontiguousarray(turned[n : n + 120, n : n + 160]) for n in range(20)]
+
+
+def in_process_client(folder):
+    options = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0", "dashboard": False}}
+    options |= {"protocol": "tcp://", "host": "127.0.0.1"}
+    return Client(processes=False, n_workers=1, local_directory=str(folder), set_as_default=False, **options)
+
+
+def make_shards(folder):
+    with in_process_client(folder) as client:
+        for name, ids in SHARDED_IDS.items():
+            with distributed.create(client, folder / name, 6, shards=2) as sharded:
+                sharded.add(ROWS, ids if name == "names" else None)
+    with tarfile.open(STORES / f"shards-{FORMAT_VERSION}.xz", "x:xz") as archive:
+        for data in sorted(folder.glob("*/shard-*.cbi/data.mdb")):
+            entry = tarfile.TarInfo(str(data.relative_to(folder)))
+            entry.size = data.stat().st_size
+            archive.addfile(entry, io.BytesIO(data.read_bytes()))
 
 
 def make_vectors(store, _):
@@ -47,8 +75,7 @@ def make_vectors(store, _):
 
 def make_library(store, folder):
     picture().save(folder / "shapes.png")
-    turned = np.asarray(picture().crop((0, 0, 200, 180)).resize((400, 360)))[:, :, ::-1]
-    write_video(folder / "pan.mp4", (np.ascontiguousarray(turned[n : n + 120, n : n + 160]) for n in range(20)))
+    write_video(folder / "pan.mp4", pan())
     with cbindex.Library(store.path) as library:
         library.add([folder / "shapes.png", folder / "pan.mp4"])
 
@@ -84,13 +111,31 @@ def test_library(archive, tmp_path):
         ]
         hit = library.search(picture())[0]
         assert (hit.path.name, hit.verified) == ("shapes.png", True)
+        write_video(tmp_path / "clip.mp4", pan())
+        for query in pan()[10], tmp_path / "clip.mp4":
+            assert library.search(query)[0].path.name == "pan.mp4"
+        assert len(library.remove([file.path for file in library.files()])) == 2
+
+
+@pytest.mark.parametrize("archive", sorted(STORES.glob("shards-*.xz")), ids=lambda path: path.name)
+def test_shards(archive, tmp_path):
+    with tarfile.open(archive) as packed:
+        packed.extractall(tmp_path, filter="data")
+    with in_process_client(tmp_path) as client:
+        for name, ids in SHARDED_IDS.items():
+            with distributed.open(client, tmp_path / name) as sharded:
+                assert np.array_equal(sharded.get(ids), ROWS)  # so each id is still sought on its own shard
+                assert sharded.search(ROWS[7], 1).ids.tolist() == [ids[7]]
+                assert name == "names" or sharded.add(ROWS[:1]).tolist() == [80]
 
 
 def test_the_current_format_has_its_stores():
-    assert len(list(STORES.glob(f"*-{FORMAT_VERSION}.xz"))) == 2
+    assert len(list(STORES.glob(f"*-{FORMAT_VERSION}.xz"))) == 3
 
 
 if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        make_shards(Path(scratch))
     for kind, fill in ("vectors", make_vectors), ("library", make_library):
         with tempfile.TemporaryDirectory() as scratch, cbindex.Store() as made:
             fill(made, Path(scratch))

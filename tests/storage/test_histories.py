@@ -11,20 +11,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 from oracle import DIM, check_knn, clustered, distances
 
 import cbindex
-from cbindex.collection import filters
-from cbindex.collection.manifest import Manifest
 from cbindex.indexes import registry
 from cbindex.storage import transaction
 
 fork = multiprocessing.get_context("fork")
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-LONG = int(os.environ.get("CBINDEX_STRESS", "1"))  # `make stress` multiplies the runs
+LONG = int(os.environ.get("CBINDEX_STRESS", "1"))  # bench/stress.py multiplies the runs
 SEEDED = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 EXACT = [name for name in registry.names() if registry.structure_named(name).effort is None]
 QUERIES = clustered(4, seed=99)
@@ -224,28 +222,3 @@ def test_ctrl_c_at_any_moment_leaves_a_store_that_closes(tmp_path, batch):
             signal.setitimer(signal.ITIMER_REAL, 0)
 
     assert in_a_child(interrupt_often) == 0
-
-
-WORDS = st.sampled_from(["$or", "$and", "$not", "in", "<", "==", "a", "schema", "segments", "indexes", "built"])
-JSON = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | WORDS,
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=3),
-    max_leaves=8,
-)
-
-
-@settings(SEEDED, max_examples=300 * LONG)
-@given(JSON)
-def test_any_filter_is_refused_or_gives_a_mask(where):
-    try:
-        parsed = filters.parse(where)
-    except cbindex.InputError:
-        return
-    assert filters.passing(parsed, lambda _: None, 3).tolist() in ([True] * 3, [False] * 3)
-
-
-@settings(SEEDED, max_examples=200 * LONG)
-@given(JSON.map(lambda value: repr(value).replace("'", '"').encode()) | st.binary())
-def test_junk_is_no_manifest(junk):
-    with pytest.raises(cbindex.DamagedStoreError):
-        Manifest.decode(np.frombuffer(junk, np.uint8))

@@ -1,5 +1,6 @@
 import json
 import multiprocessing
+import os
 import threading
 
 import numpy as np
@@ -9,6 +10,7 @@ from oracle import DIM, clustered
 import cbindex
 from cbindex.cli import main
 from cbindex.indexes import ivf
+from cbindex.storage.environment import Environment
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 ROWS = clustered(1500)
@@ -84,6 +86,16 @@ def test_compact_returns_space_and_keeps_handles_working(path):
         assert collection.add(ROWS[:1]).tolist() == [21500]
     with cbindex.Store(path) as store:
         assert (store.check(), len(store["vectors"]), store.blobs["note"][:1]) == ([], 1500, b"a")
+
+
+def test_the_next_write_clears_the_copy_of_a_killed_compaction(path, monkeypatch):
+    monkeypatch.setattr(Environment, "replace_file", lambda *_: os._exit(9))
+    (child := multiprocessing.get_context("fork").Process(target=lambda: cbindex.Store(path).compact())).start()
+    child.join()
+    assert len(list(path.rglob("data.mdb"))) == 2
+    with cbindex.open(path) as collection:
+        assert collection.delete([0]) == 1
+    assert len(list(path.rglob("data.mdb"))) == 1
 
 
 def test_compact_refuses_while_another_process_has_the_store(path):

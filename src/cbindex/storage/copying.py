@@ -12,8 +12,6 @@ from cbindex.storage import transaction
 from cbindex.storage.environment import DATA_FILE
 from cbindex.storage.folder import Folder
 
-_COMPACTING = "compacting"  # a fixed name, so that the next compaction clears what a killed one left
-
 
 def backup(folder: Folder, target: Path) -> None:
     folder.check_open()
@@ -32,8 +30,7 @@ def compact(folder: Folder) -> None:
     if transaction.current(environment):
         raise StoreError("a store cannot be compacted inside a transaction")
     with folder.writing(), environment.locks.alone():
-        scratch = environment.folder / _COMPACTING
-        shutil.rmtree(scratch, ignore_errors=True)
+        scratch = environment.folder / transaction.COMPACTING
         scratch.mkdir()
         with _copy(folder, scratch):
             environment.replace_file(scratch / DATA_FILE)

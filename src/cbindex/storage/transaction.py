@@ -7,6 +7,7 @@ new writer finds staged was left by a dead one.
 
 import os
 import secrets
+import shutil
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -17,6 +18,7 @@ from cbindex.errors import DamagedStoreError, StoreError
 from cbindex.storage import values
 from cbindex.storage.environment import Environment, keys_from
 
+COMPACTING = "compacting"  # a folder inside the store
 _STAGE_SIZE = 1 << 26
 
 
@@ -96,7 +98,8 @@ class Transaction:
         self._unstaged, self._unstaged_size = {}, 0
 
     def _sweep(self) -> None:
-        """Erase what an unfinished transaction staged."""
+        """Erase what an unfinished transaction staged, and the copy that a killed compaction left."""
+        shutil.rmtree(self._environment.folder / COMPACTING, ignore_errors=True)
         with self._environment.pinned() as snapshot:
             staged = [values.key_name(key) for key in self._environment.keys(snapshot, values.STAGED)]
         if staged:
