@@ -6,8 +6,9 @@ import numpy as np
 
 from cbindex.indexes.finalists import Proposer
 from cbindex.indexes.parameters import parameter
-from cbindex.indexes.ranks import MOST_LISTS, Ranking, Ranks
+from cbindex.indexes.ranks import MOST_LISTS, Ranking, Ranks, projected
 from cbindex.indexes.structure import Points, Request, Walk
+from cbindex.learning.lines import frame_of
 
 
 class Medrank(Ranking):
@@ -19,7 +20,8 @@ class Medrank(Ranking):
     name: ClassVar[str] = "medrank"
 
     def build(self, points: Points, model: None, random: np.random.Generator) -> Ranks:
-        frame, projections = self.project(points, self.lines, random)
+        centring, lines = self.draw(points, self.lines, random)
+        frame, projections = frame_of(centring, lines), projected(points, centring, lines)
         rows = np.empty(projections.shape, np.uint32)
         for values, order in zip(projections, rows, strict=True):
             order[:] = np.argsort(values)

@@ -9,36 +9,43 @@ from cbindex.arrays import Array
 from cbindex.errors import InputError
 from cbindex.indexes.finalists import Proposer
 from cbindex.indexes.parameters import parameter
-from cbindex.indexes.ranks import MOST_LISTS, Ranking, Ranks
+from cbindex.indexes.ranks import LINES_TOGETHER, MOST_LISTS, Ranking, Ranks, projected
 from cbindex.indexes.structure import Points, Request, Walk
-from cbindex.threads import in_parallel
+from cbindex.learning.lines import frame_of
+from cbindex.threads import in_parallel, slices
 
 _MOST_COPIES = 64  # of a row in one tree
 
 
 class Pvs(Ranking):
-    """Each level cuts a projection into equal, overlapping segments. One leaf of each tree votes, as in MEDRANK."""
+    """Each level cuts a projection into equal segments, which may overlap. One leaf of each tree votes."""
 
-    trees: int = parameter(15, "how many trees", least=1, most=MOST_LISTS)
-    fanout: int = parameter(3, "a segment holds one in so many of its parent's rows", least=2, most=256)
-    overlap: float = parameter(0.35, "about what share of a segment the next one repeats", least=0, most=0.75)
-    leaf_size: int | None = parameter(None, "the most rows in a leaf; by default 40 * sqrt(rows)", least=2)
+    trees: int = parameter(31, "how many trees", least=1, most=MOST_LISTS)
+    fanout: int = parameter(2, "a segment holds one in so many of its parent's rows", least=2, most=256)
+    overlap: float = parameter(0.0, "about what share of a segment the next one repeats", least=0, most=0.75)
+    leaf_size: int | None = parameter(None, "the most rows in a leaf; by default 20 * sqrt(rows)", least=2)
 
     name: ClassVar[str] = "pvs"
 
     def build(self, points: Points, model: None, random: np.random.Generator) -> Ranks:
-        sizes, most = [len(points)], self.leaf_size or 40 * math.sqrt(len(points))
+        sizes, most = [len(points)], self.leaf_size or 20 * math.sqrt(len(points))
         while sizes[-1] > most:
             sizes.append(-(-sizes[-1] // self.fanout))
         children, depth = round((self.fanout - 1) / (1 - self.overlap)) + 1, len(sizes) - 1
         if (copies := children**depth * sizes[-1] // len(points)) > _MOST_COPIES:
             raise InputError(f"each pvs tree would hold {copies} copies of a row; raise leaf_size or lower overlap")
-        frame, projections = self.project(points, self.trees * (depth + 1), random)
+        centring, lines = self.draw(points, self.trees * (depth + 1), random)
         centres = np.empty((self.trees, (children**depth - 1) // (children - 1), children), np.float32)
         values = np.empty((self.trees, children**depth, sizes[-1]), np.float32)
-        ranks = Ranks(frame, depth, centres, values, np.empty(values.shape, np.uint32))
-        lines = projections.reshape(self.trees, depth + 1, -1)
-        in_parallel(lambda tree: _grow(ranks, tree, lines[tree], sizes), range(self.trees))
+        ranks = Ranks(frame_of(centring, lines), depth, centres, values, np.empty(values.shape, np.uint32))
+
+        def grow(trees: slice) -> None:
+            own = lines[:, trees.start * len(sizes) : trees.stop * len(sizes)]
+            projections = projected(points, centring, own).reshape(-1, len(sizes), len(points))
+            in_parallel(lambda n: _grow(ranks, trees.start + n, projections[n], sizes), range(len(projections)))
+
+        for trees in slices(self.trees, LINES_TOGETHER // len(sizes)):  # all projections at once outweigh the index
+            grow(trees)
         return ranks
 
     def walk(self, arrays: Ranks, model: None, search: Proposer.Search, request: Request) -> Walk:
@@ -53,6 +60,10 @@ def _grow(ranks: Ranks, tree: int, projections: Array, sizes: list[int]) -> None
         if level < ranks.depth:
             size = sizes[level + 1]
             starts = np.linspace(0, sizes[level] - size, children).round().astype(np.int64)
-            ranks.centres[tree, done : done + len(rows)] = line[rows[:, starts + size // 2]]
+            centres = ranks.centres[tree, done : done + len(rows)]
+            centres[:, 0] = line[rows[:, size // 2]]
+            for child, border in enumerate((starts[:-1] + size + starts[1:]) // 2):
+                # A query turns halfway between two centres, which medians would put off the border if rows are skewed.
+                centres[:, child + 1] = line[rows[:, border - 1]] + line[rows[:, border]] - centres[:, child]
             rows, done = rows[:, starts[:, None] + np.arange(size)].reshape(-1, size), done + len(rows)
     ranks.rows[tree], ranks.values[tree] = rows, projections[-1][rows]

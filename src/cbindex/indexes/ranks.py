@@ -24,6 +24,7 @@ from cbindex.learning.lines import frame_of, random_lines, telling_lines
 from cbindex.threads import in_parallel, slices
 
 MOST_LISTS = 255  # votes are counted in a byte
+LINES_TOGETHER = 64
 _SAMPLE, _CHUNK = 8192, 8192
 _CALIBRATING_VOTES = 6e6  # per query, over all the efforts that are tried
 _STRIDE = 8  # cursors move by this fraction of the way that they have come, and at first one place at a time
@@ -54,23 +55,33 @@ class Ranking(Proposer):
         steps = max(round(_CALIBRATING_VOTES / (trees * min(size, rows / 3))), 1 if k == 1 else 2)
         return iter(ladder[:: -min(-(-len(ladder) // steps), 3)][:steps][::-1])
 
-    def project(self, points: Points, count: int, random: np.random.Generator) -> tuple[Frame, Array]:
-        """Lines, and float32 (count, rows) projections on them."""
+    def draw(self, points: Points, count: int, random: np.random.Generator) -> tuple[Centring, Array]:
+        """An origin, and (dim, count) lines through it."""
         centring, centred = Centring.fit(points[points.sample(_SAMPLE, random)])
         if self.directions == "axes":
             lines = np.arange(points.dim)[:, None] == np.resize(np.argsort(-centred.var(axis=0), kind="stable"), count)
         elif self.directions == "random":
             lines = random_lines(points.dim, count, random)
         else:
-            lines = telling_lines(centred, count, random)
-        frame = frame_of(centring, lines)
-        parts = in_parallel(lambda part: frame.project(points[part])[:, :count].T, slices(len(points), _CHUNK))
-        return frame, np.ascontiguousarray(np.concatenate(parts, axis=1))
+            groups = slices(count, LINES_TOGETHER)  # one large group would spread over too many axes
+            lines = np.hstack([telling_lines(centred, group.stop - group.start, random) for group in groups])
+        return centring, lines
 
     def election(self, ranks: Ranks, search: Proposer.Search, request: Request, both_ways: bool) -> Walk:
         cursors, winners = np.zeros((len(ranks.rows), 3), np.int64), np.zeros(finalists(search, request), np.int32)
         votes = np.zeros(whole_blocks(request.rows), np.uint8)
         return Walk(_search, Election(ranks, ranks.frame.projector(), both_ways, cursors, votes, winners))
+
+
+def projected(points: Points, centring: Centring, lines: Array) -> Array:
+    """float32 (lines, rows)."""
+    frame, projections = frame_of(centring, lines), np.empty((lines.shape[1], len(points)), np.float32)
+
+    def project(part: slice) -> None:
+        projections[:, part] = frame.project(points[part])[:, : len(projections)].T
+
+    in_parallel(project, slices(len(points), _CHUNK))
+    return projections
 
 
 class Election(Struct):
