@@ -202,10 +202,12 @@ class Probe(Struct):
 @kernel(reassociate=True)
 def _search(state: Probe, found: Collector) -> None:
     sketches, gathered, shortlist = state.tables.sketches, state.gathered, state.shortlist
+    # Past half of the rows, buckets mostly repeat what has been gathered.
+    wanted = min(_GATHERED * shortlist.keep, (len(sketches) + shortlist.keep) // 2)
     for q in range(found.size()):
         state.load(found.queries.points, q)
         probes = count = 0
-        while probes < len(state.order) and count < min(_GATHERED * shortlist.keep, len(sketches)):
+        while probes < len(state.order) and count < wanted:
             probes, count = probes + 1, state.gather(probes, count)
         shortlist.restart(0)
         for place in range(count):
