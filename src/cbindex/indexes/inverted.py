@@ -21,6 +21,8 @@ from cbindex.kernels.sparse import SparseRows, starts_of
 from cbindex.kernels.structs import Struct
 from cbindex.metrics.metric import Metric
 
+_LOOKAHEAD = 2  # lists
+
 
 class Inverted(Structure):
     """An inverted file. It is exact, and reads only the rows that share a column with the query."""
@@ -46,9 +48,8 @@ class Inverted(Structure):
         keys = aligned((whole_blocks(request.rows),), np.float32)
         keys[:] = np.inf
         terms = Terms(metric.name == "mahalanobis", metric.space.root, metric.scales)
-        return Walk(
-            _search, Accumulator(arrays, request.shared["scoring"], terms, scales, np.zeros(request.rows), keys)
-        )
+        scratch = np.empty((len(scales), 2), np.int64), np.zeros(request.rows), keys
+        return Walk(_search, Accumulator(arrays, request.shared["scoring"], terms, scales, *scratch))
 
     def nanoseconds(self, arrays: Postings, work: Work, batch: int) -> float:
         return 2 * work.rows + len(arrays.rows) ** 2 / (work.rows * max(len(arrays.columns), 1))
@@ -109,6 +110,7 @@ class Accumulator(Struct):
     scoring: Scoring
     terms: Terms
     scales: Array  # float64 (lists,)
+    matches: Array  # int64 (lists, 2): a list, and the place of the query's term for it
     totals: Array  # float64 (rows,), zero between queries
     keys: Array  # float32 (whole blocks of rows,): lower bounds, in an order-keeping form
 
@@ -117,7 +119,8 @@ class Accumulator(Struct):
 def _search(state: Accumulator, found: Collector) -> None:
     scoring, totals, keys = state.scoring, state.totals, state.keys
     for q in range(found.size()):
-        size = _accumulate(state, found, q)
+        lists, size = _match(state, found, q)
+        _accumulate(state, found, q, lists)
         unit = scoring.unit(size)
         for row in range(len(totals)):
             key = scoring.key(row, totals[row], size) * unit
@@ -130,24 +133,32 @@ def _search(state: Accumulator, found: Collector) -> None:
 
 
 @inline
-def _accumulate(state: Accumulator, found: Collector, q: int) -> float:
-    """Add up the postings of the query's terms. Returns the query's size, as the scoring measures it."""
-    postings, totals, scoring = state.postings, state.totals, state.scoring
-    first, last = state.terms.span(found, q)
-    size, home, visited, lists = 0.0, 0, 0, 0
+def _match(state: Accumulator, found: Collector, q: int) -> tuple[int, float]:
+    """Find the lists of the query's terms. Returns their number, and the query's size as the scoring measures it."""
+    postings, (first, last) = state.postings, state.terms.span(found, q)
+    size, home, lists = 0.0, 0, 0
     for place in range(first, last):
         column, value = state.terms.term(found, q, place)
-        size = scoring.grow(size, value)
+        size = state.scoring.grow(size, value)
         home = postings.find(column, home)
         if value and home < len(postings.columns) and postings.columns[home] == column:
-            payload, scale = address_of(found.queries.terms.payloads, place), state.scales[home]
-            start, stop = np.uint64(postings.starts[home]), np.uint64(postings.starts[home + 1])
-            for entry in range(start, stop):
-                row = postings.rows[entry]
-                totals[row] = scoring.add(totals[row], value, scale, postings, entry, payload)
-            visited, lists = visited + postings.starts[home + 1] - postings.starts[home], lists + 1
+            state.matches[lists, 0], state.matches[lists, 1], lists = home, place, lists + 1
+    return lists, size
+
+
+@inline
+def _accumulate(state: Accumulator, found: Collector, q: int, lists: int) -> None:
+    postings, totals, scoring, visited = state.postings, state.totals, state.scoring, 0
+    for match in range(lists):
+        postings.expect(state.matches[min(match + _LOOKAHEAD, lists - 1), 0])
+        home, place = state.matches[match, 0], state.matches[match, 1]
+        value, scale = state.terms.term(found, q, place)[1], state.scales[home]
+        payload = address_of(found.queries.terms.payloads, place)
+        for entry in range(np.uint64(postings.starts[home]), np.uint64(postings.starts[home + 1])):
+            row = postings.rows[entry]
+            totals[row] = scoring.add(totals[row], value, scale, postings, entry, payload)
+        visited += postings.starts[home + 1] - postings.starts[home]
     found.count(min(visited, len(totals)), lists)
-    return size
 
 
 @inline

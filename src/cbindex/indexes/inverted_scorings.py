@@ -9,7 +9,7 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.kernels.jit import inline, kernel
-from cbindex.kernels.memory import address_of, differing_bits
+from cbindex.kernels.memory import LINE, address_of, differing_bits, prefetch, prefetch_bytes
 from cbindex.kernels.structs import Struct
 from cbindex.metrics.metric import Metric, agreement_table
 
@@ -34,6 +34,14 @@ class Postings(Struct):
             half = count // 2
             low, count = (low + half + 1, count - half - 1) if columns[low + half] < column else (low, half)
         return low
+
+    @inline
+    def expect(self, home: int) -> None:
+        """Start loading a list. A short one is over before the CPU would think of that."""
+        start = self.starts[home]
+        prefetch_bytes(address_of(self.rows, start), 4 * LINE)
+        prefetch_bytes(address_of(self.values, start), LINE * self.values.itemsize)
+        prefetch(address_of(self.payloads, start))
 
 
 class Scoring(Struct):
