@@ -7,13 +7,14 @@ from cbindex.arrays import Array
 from cbindex.features.pixels import lab, resized, sampled
 
 _PALETTE = 64  # four levels of each of red, green and blue
+_HSV_SPANS = 360, 1, 255
+_NUDGE = 1e-4  # of a bin: a colour on its edge belongs above it, whichever way float32 rounded
 _LAYOUT_SIDE = 128  # signatures that measure in pixels see every picture at this size
 
 
 def hsv_histogram(image: Array, *, hues: int = 18, saturations: int = 3, values: int = 3) -> Array:
     """The joint HSV histogram (Swain & Ballard 1991), summing to 1: 162 bins by default, hue varying slowest."""
-    hue, saturation, value = _hsv_bins(image, hues, saturations, values)
-    return _shares((hue * saturations + saturation) * values + value, hues * saturations * values)
+    return _shares(_hsv(image), {0: hues, 1: saturations, 2: values})
 
 
 def hsv_marginals(image: Array, *, hues: int = 18, saturations: int = 3, values: int = 3) -> Array:
@@ -32,7 +33,7 @@ def local_cumulative_histogram(image: Array, *, bins_per_half_sector: int = 6) -
     The result is the mean over two sets of sectors, 30° apart, so that no hue sits only at a border.
     """
     half = bins_per_half_sector
-    shares = _marginals(image, 12 * half, 1, 1)[0]
+    shares = _marginals(image, 12 * half)[0]
     aligned = shares.reshape(6, -1).cumsum(axis=1).ravel()
     shifted = np.roll(np.roll(shares, -half).reshape(6, -1).cumsum(axis=1).ravel(), half)
     return np.asarray((aligned + shifted) / 2)
@@ -83,22 +84,25 @@ def correlogram(image: Array, *, distances: tuple[int, ...] = (1, 3, 5, 7)) -> A
     return np.concatenate(chances, dtype=np.float32)
 
 
-def _hsv_bins(image: Array, *counts: int) -> list[Array]:
-    """The H, S and V bin of every sampled pixel. Greys have hue 0."""
-    channels = cv2.split(cv2.cvtColor(sampled(image).astype(np.float32), cv2.COLOR_RGB2HSV))
-    nudge = 1e-4  # a colour on a bin's edge belongs above it, whichever way float32 rounded
-    return [
-        np.minimum((channel.ravel() * (count / span) + nudge).astype(np.int32), count - 1)
-        for channel, span, count in zip(channels, (360, 1, 255), counts, strict=True)
-    ]
+def _hsv(image: Array) -> Array:
+    """The sampled pixels, in float32. Greys have hue 0."""
+    pixels = sampled(image).astype(np.float32)
+    return cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV, pixels)
 
 
 def _marginals(image: Array, *counts: int) -> list[Array]:
-    return [_shares(bins, count) for bins, count in zip(_hsv_bins(image, *counts), counts, strict=True)]
+    hsv = _hsv(image)
+    return [_shares(hsv, {channel: count}) for channel, count in enumerate(counts)]
 
 
-def _shares(bins: Array, count: int) -> Array:
-    return (np.bincount(bins, minlength=count) / bins.size).astype(np.float32)
+def _shares(hsv: Array, bins: dict[int, int]) -> Array:
+    """The flat joint histogram of some channels, each with its number of bins."""
+    ends = [(end - _NUDGE) * _HSV_SPANS[channel] / count for channel, count in bins.items() for end in (0, count + 1)]
+    shape = [count + 1 for count in bins.values()]  # a channel's greatest value falls in a further bin
+    counts = cv2.calcHist([hsv], list(bins), None, shape, ends).reshape(shape)
+    for axis, count in enumerate(bins.values()):
+        counts = np.add.reduceat(counts, np.arange(count), axis)
+    return np.asarray(counts.ravel() / counts.sum())
 
 
 def _palette_indices(image: Array) -> Array:

@@ -52,7 +52,7 @@ def read_image(source: ImageSource, max_side: int | None = None, region: Box | N
         size = image.size
         if max_side and region is None and image is not source:
             image.draft(None, _fitted(size, max_side))  # a JPEG then decodes at 1/2, 1/4 or 1/8 scale
-        upright = ImageOps.exif_transpose(image)
+        upright = ImageOps.exif_transpose(image, in_place=image is not source) or image
         if (upright.width > upright.height) != (size[0] > size[1]) and upright.width != upright.height:
             size = size[1], size[0]
         profile = upright.info.get("icc_profile")
@@ -171,7 +171,7 @@ def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
     if profile:
         with suppress(ImageCms.PyCMSError):  # viewers too ignore a profile that is broken or does not fit
             image = ImageCms.profileToProfile(image, io.BytesIO(profile), _SRGB, outputMode="RGB") or image
-    return image.convert("RGB")
+    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def _fitted(size: tuple[int, int], max_side: int) -> tuple[int, int]:
