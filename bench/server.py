@@ -5,7 +5,6 @@
 DATA and WORK are those of bench/photos.py, whose `fill` builds the library for `large`.
 """
 
-import argparse
 import http.client
 import json
 import shutil
@@ -16,12 +15,11 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from itertools import cycle, islice
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import numpy as np
 import psutil
-from photos_sets import Sets
+from arguments import parser_listing, run_on_photos
 
 import cbindex
 
@@ -39,23 +37,27 @@ def running(*arguments, **options):
 
 
 @contextmanager
-def serving(store):
+def serving(store, *options):
     """The server's process, and a function that makes a keep-alive connection to it."""
-    with running("serve", store, "--port", "0", "--json", stdout=subprocess.PIPE) as server:
+    with running("serve", store, "--port", "0", "--json", *options, stdout=subprocess.PIPE) as server:
         address = urlsplit(json.loads(server.stdout.readline())["url"]).netloc
         yield psutil.Process(server.pid), lambda: closing(http.client.HTTPConnection(address, timeout=40))
 
 
-def upload(path):
+def upload(path, parameters="k=10"):
     head = f'--{BOUNDARY}\r\nContent-Disposition: form-data; name="image"; filename="query"\r\n\r\n'
     body = head.encode() + path.read_bytes() + f"\r\n--{BOUNDARY}--\r\n".encode()
-    return "/api/search?k=10", body, {"Content-Type": f"multipart/form-data; boundary={BOUNDARY}"}
+    return "POST", f"/api/search?{parameters}", body, {"Content-Type": f"multipart/form-data; boundary={BOUNDARY}"}
 
 
-def post(connection, request):
+def json_request(path, **body):
+    return "POST", f"/api/collections/{path}", json.dumps(body).encode(), {"Content-Type": "application/json"}
+
+
+def send(connection, request):
     """Its status and its milliseconds."""
     start = time.perf_counter()
-    connection.request("POST", *request)
+    connection.request(*request)
     answer = connection.getresponse()
     answer.read()
     return answer.status, 1000 * (time.perf_counter() - start)
@@ -67,7 +69,7 @@ def ask(connect, requests, seconds):
     with connect() as connection:
         for request in requests:
             try:
-                results.append(post(connection, request))
+                results.append(send(connection, request))
             except (OSError, http.client.HTTPException) as error:
                 results.append((type(error).__name__, np.nan))
                 connection.close()
@@ -152,8 +154,7 @@ def vectors(sets, options):
     """What HTTP adds to one query of 128 values. The target is under 1.5 ms."""
     random = np.random.default_rng(0)
     asked = random.normal(size=(2000, 128)).astype(np.float32)
-    bodies = (json.dumps({"vectors": [query], "k": 10}).encode() for query in asked.tolist())
-    requests = [("/api/collections/vectors/search", body, {"Content-Type": "application/json"}) for body in bodies]
+    requests = [json_request("vectors/search", vectors=[query], k=10) for query in asked.tolist()]
     with cbindex.create(dim=128) as collection:
         collection.add(random.normal(size=(options.rows, 128)).astype(np.float32))
         with serving(collection.path) as (_, connect):
@@ -171,20 +172,11 @@ MEASURES = {measure.__name__: measure for measure in (small, large, busy, overlo
 
 
 def main():
-    listing = "\n".join(f"{name:10}{measure.__doc__}" for name, measure in MEASURES.items())
-    parser = argparse.ArgumentParser(description=__doc__, epilog=listing, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("work", type=Path)
-    parser.add_argument("measures", nargs="+", choices=MEASURES, metavar="MEASURE")
-    parser.add_argument("--seconds", type=float, default=30, help="the longest that clients keep asking, up to 60")
+    parser = parser_listing(__doc__, MEASURES)
+    parser.add_argument("--seconds", type=float, default=30, help="the longest that clients keep asking")
     parser.add_argument("--photos", type=int, default=1000, help="in the small library")
     parser.add_argument("--rows", type=int, default=20_000, help="in the store of vectors")
-    options = parser.parse_args()
-    options.seconds = min(options.seconds, 60)
-    options.work.mkdir(parents=True, exist_ok=True)
-    for name in options.measures:
-        print(f"== {name}", flush=True)
-        MEASURES[name](Sets(options.data.resolve(), options.work), options)
+    run_on_photos(parser, MEASURES)
 
 
 if __name__ == "__main__":

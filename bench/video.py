@@ -5,12 +5,12 @@
 DATA holds the folders shots, clips, edited_videos and corel. Composed videos are made once and kept in --cache.
 """
 
-import argparse
 import tempfile
 from pathlib import Path
 
 import video_edits
 import video_search
+from arguments import parser_listing
 
 BENCHMARKS = {
     "shots": video_edits.shot_quality,
@@ -27,8 +27,7 @@ BENCHMARKS = {
 
 
 def main():
-    listing = "\n".join(f"{name:18}{run.__doc__.splitlines()[0]}" for name, run in BENCHMARKS.items())
-    parser = argparse.ArgumentParser(description=__doc__, epilog=listing, formatter_class=argparse.RawTextHelpFormatter)
+    parser = parser_listing(__doc__, BENCHMARKS)
     parser.add_argument("benchmark", choices=BENCHMARKS)
     parser.add_argument("data", type=Path)
     parser.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir()) / "cbindex-video-bench")
