@@ -9,6 +9,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from types import NoneType
 from typing import Any, TypeAlias
 
 Record: TypeAlias = Mapping[str, Any]
@@ -39,8 +40,7 @@ class Output:
             if any(value is not None for value in values):
                 numeric = all(value is None or type(value) in (int, float) for value in values)
                 shown.append(_aligned([name.replace("_", " "), *map(_cell, values)], right=numeric))
-        for cells in zip(*shown, strict=True):
-            print("  ".join(cells).rstrip())
+        sys.stdout.writelines("  ".join(cells).rstrip() + "\n" for cells in zip(*shown, strict=True))
 
     def records(self, records: Iterable[Record], columns: Sequence[str] | None = None) -> None:
         """One JSON line each, as they come, or one table."""
@@ -60,7 +60,9 @@ class Output:
 
 def printable(text: object) -> str:
     """`text` with control characters and undecodable bytes escaped, so that a file name cannot drive the terminal."""
-    escaped = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(text))
+    escaped = str(text)
+    if not escaped.isprintable():
+        escaped = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in escaped)
     encoding = sys.stdout.encoding or "utf-8"
     return escaped.encode(encoding, "backslashreplace").decode(encoding)
 
@@ -87,6 +89,8 @@ class _NoticeFormatter(logging.Formatter):
 
 
 def _jsonable(value: Any) -> Any:
+    if type(value) in (int, str, NoneType) or (type(value) is float and math.isfinite(value)):  # nearly all, so first
+        return value
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, Mapping):
@@ -110,8 +114,12 @@ def _cell(value: Any) -> str:
     return "" if value is None else printable(value)
 
 
+def _width(cell: str) -> int:
+    return len(cell) + (0 if cell.isascii() else sum(unicodedata.east_asian_width(each) in "WF" for each in cell))
+
+
 def _aligned(cells: list[str], *, right: bool) -> list[str]:
-    widths = [sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in cell) for cell in cells]
+    widths = list(map(_width, cells))
     widest = max(widths, default=0)
     gaps = [" " * (widest - width) for width in widths]
     return [gap + cell if right else cell + gap for cell, gap in zip(cells, gaps, strict=True)]

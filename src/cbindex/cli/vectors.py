@@ -155,11 +155,12 @@ def _answers(
         except InputError as error:
             raise _placed(error, file, count) from error
         ids = list(set(found.ids.ravel().tolist()))
-        metadata = dict(zip(ids, collection.metadata(ids), strict=True))
+        extras = {
+            id: {"metadata": each} if each else {} for id, each in zip(ids, collection.metadata(ids), strict=True)
+        }
         for place, hits in enumerate(found):
             pairs = zip(hits.ids[: args.k].tolist(), hits.distances.tolist(), strict=False)
-            records = [{"id": id, "distance": distance, "metadata": metadata[id]} for id, distance in pairs]
-            yield chunk.ids and chunk.ids[place], [{k: v for k, v in each.items() if v != {}} for each in records]
+            yield chunk.ids and chunk.ids[place], [{"id": id, "distance": far, **extras[id]} for id, far in pairs]
         count += len(found)
 
 
