@@ -52,7 +52,10 @@ def read_image(source: ImageSource, max_side: int | None = None, region: Box | N
         size = image.size
         if max_side and region is None and image is not source:
             image.draft(None, _fitted(size, max_side))  # a JPEG then decodes at 1/2, 1/4 or 1/8 scale
-        upright = ImageOps.exif_transpose(image, in_place=image is not source) or image
+        if image is source:
+            upright = ImageOps.exif_transpose(image)
+        else:
+            ImageOps.exif_transpose(upright := image, in_place=True)  # spares a copy
         if (upright.width > upright.height) != (size[0] > size[1]) and upright.width != upright.height:
             size = size[1], size[0]
         profile = upright.info.get("icc_profile")
