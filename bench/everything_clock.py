@@ -15,7 +15,7 @@ from numba.core import event
 from server import COMMAND, send, serving
 
 ENOUGH_SECONDS = 0.1  # quicker work is repeated
-LONG_SECONDS = 0.7  # on the large input, longer work is run only once
+LONG_SECONDS = 0.3  # on the large input, longer work is run only once
 LIBC = ctypes.CDLL(None)
 
 

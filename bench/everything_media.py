@@ -1,4 +1,4 @@
-"""The cases on photos and videos, all made up: 10 and 100 photos, 2 and 20 clips, and films of 8 and 80 seconds."""
+"""The cases on photos and videos, all made up: 5 and 50 photos, 2 and 20 clips, and films of 8 and 80 seconds."""
 
 import sys
 from functools import cached_property, partial
@@ -28,7 +28,7 @@ from cbindex.video.summary import COVERAGE, summarise
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from pictures import EDITS, scene
 
-PHOTOS, CLIPS, SHOTS, SHOT_SECONDS, FRAME = 10, 2, 4, 2, (192, 108)
+PHOTOS, CLIPS, SHOTS, SHOT_SECONDS, FRAME = 5, 2, 4, 2, (192, 108)
 
 
 def footage(seeds):

@@ -11,11 +11,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from everything_clock import Trial, Workspace
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.sparse import csr_array
 from scipy.spatial import cKDTree
 from server import json_request
 from skimage import data
-from sklearn.feature_extraction.image import extract_patches_2d
 
 import cbindex
 from cbindex.evaluation.vector_export import export
@@ -32,11 +32,10 @@ FILTERS = {"half": {"year": {">=": 2010}}, "rare": {"year": 2003, "camera": "a"}
 
 def patches(photos, count, side):
     """float32 (count, side²), with a little noise so that they are neither whole nor equal."""
-    cut = [
-        extract_patches_2d(getattr(data, name)(), (side, side), max_patches=count // len(photos), random_state=0)
-        for name in photos
-    ]
-    random = np.random.default_rng(0)
+    random, cut = np.random.default_rng(0), []
+    for name in photos:
+        windows = sliding_window_view(getattr(data, name)(), (side, side))
+        cut.append(windows[tuple(random.integers(windows.shape[:2], size=(count // len(photos), 2)).T)])
     rows = random.permutation(np.concatenate(cut).reshape(count, -1))
     return rows + random.random(rows.shape, np.float32) + 1
 
@@ -71,6 +70,13 @@ class Inputs(Workspace):
         store = self.kept(cbindex.Store(self.folder / "plain"))
         store.create("vectors", 64).add(self.wide[0], metadata=self.metadata)
         return store
+
+    @cached_property
+    def big(self):
+        """The path of a store of 60,000 or 600,000 rows of 256 floats."""
+        with cbindex.create(self.folder / "big", 256) as collection:
+            collection.add(patches(STORED, 12 * ROWS * self.scale, 16))
+            return collection.path
 
     def collection(self, name, rows, *settings, metadata=None, dim=None, **options):
         if name not in self.store:
@@ -181,11 +187,8 @@ def many_queries(inputs):
 
 def beyond_memory(flags, inputs):
     """The large store is twice the cap, which counts all that the command allocates and no file that it maps."""
-    store, queries = inputs.folder / "beyond", inputs.folder / "beyond.npy"
-    if not store.exists():
-        np.save(queries, patches(ASKED, QUERIES, 16))
-        with cbindex.create(store, 256) as collection:
-            collection.add(patches(STORED, 12 * ROWS * inputs.scale, 16))
+    np.save(queries := inputs.folder / "queries.npy", patches(ASKED, QUERIES, 16))
+    store = inputs.big
     size = sum(file.stat().st_size for file in store.iterdir()) >> 20
     return Trial(cli=["search", store, queries, *flags], cap=CAP, note=f"a store of {size} MiB, a cap of {CAP}")
 
