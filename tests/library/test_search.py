@@ -138,12 +138,14 @@ def test_what_a_reader_borrows_follows_the_library_and_goes_on_closing(empty, ph
     assert list(tmp_path.iterdir()) == [empty.path]
 
 
-def test_an_index_may_be_prepared_before_the_first_photo_if_it_suits(empty, photos):
-    with pytest.raises(InputError, match=r"needs dense rows|cannot serve"):
-        empty.prepare("words", "kdtree")
+def test_an_index_may_be_prepared_before_the_first_photo_if_it_suits(empty, photos, caplog):
+    empty.prepare("words", "kdtree")
     empty.prepare("words", "inverted")
     empty.add(photos[:2])
     assert list(empty.collection("words").indexes) == ["inverted"]
+    assert "does not keep the index kdtree" in caplog.text
+    with pytest.raises(InputError, match="kdtree"):
+        empty.prepare("words", "kdtree")
 
 
 @pytest.fixture(scope="module")

@@ -63,10 +63,6 @@ class Recipe:
         """The arguments of `Store.create`."""
         raise NotImplementedError
 
-    def blank_layout(self) -> dict[str, Any]:
-        """As `layout`, before a model has been fitted."""
-        return self.layout()
-
     def index_parameters(self, index: str) -> dict[str, Any]:
         """The arguments of `Collection.create_index`."""
         return {"reduced": True} if index == self.name == "ca" else {}

@@ -16,6 +16,7 @@ import numpy as np
 from cbindex.arrays import Array
 from cbindex.collection.collection import Collection
 from cbindex.collection.store import Store
+from cbindex.errors import InputError
 from cbindex.kernels.sparse import SparseRows
 from cbindex.library import registry
 from cbindex.library.catalogue import Catalogue, File, Keyframe
@@ -137,9 +138,6 @@ class Shelves:
             return
         if collection is not None:
             collection.create_index(index, **recipe.index_parameters(index))
-        else:  # or a structure that does not suit the signature would fail every later add
-            with Store() as trial:
-                trial.create(name, **recipe.blank_layout()).create_index(index, **recipe.index_parameters(index))
         self._save(name, replace(state, indexes=state.indexes | {index: recipe.index_parameters(index)}))
 
     def update(self, fresh: Mapping[int, Packed] = {}, *, coming: int = 0, threads: int | None = None) -> None:
@@ -156,11 +154,14 @@ class Shelves:
                 recipe, waiting = self[name].recipe, totals.next_keyframe - state.next_keyframe
                 if not waiting or (recipe.learns and coming and expected >= state.due and waiting < _CHUNK):
                     continue
-                if totals.keyframes and (not state.generation or (recipe.learns and totals.feature_bytes >= state.due)):
+                due = not state.generation or (recipe.learns and totals.feature_bytes >= state.due)
+                if anew := bool(totals.keyframes and due):
                     recipe, state = self._start_again(recipe, state, threads)
                 keyframes = self.catalogue.keyframe_ids(range(state.next_keyframe, totals.next_keyframe))
                 for run in slices(len(keyframes), _CHUNK):
                     self._append(recipe, self.store[_label(name, state)], keyframes[run], fresh, threads)
+                if anew:
+                    state = self._indexed(name, state)
                 self._save(name, replace(state, next_keyframe=totals.next_keyframe))
 
     def remove(self, files: Sequence[File]) -> None:
@@ -189,10 +190,19 @@ class Shelves:
             recipe = recipe.fitted([self.catalogue.frame(number) for number in keyframes], totals.keyframes, threads)
             np.savez(stored := io.BytesIO(), allow_pickle=False, **recipe.model)
             self.store.blobs[f"model/{_label(recipe.name, state)}"] = stored.getvalue()
-        collection = self.store.create(_label(recipe.name, state), **recipe.layout())
-        for index, parameters in state.indexes.items():
-            collection.create_index(index, **parameters)
+        self.store.create(_label(recipe.name, state), **recipe.layout())
         return recipe, state
+
+    def _indexed(self, name: str, state: _State) -> _State:
+        """Give a new collection its indexes. One that was named before there were rows may prove not to suit them."""
+        built = {}
+        for index, parameters in state.indexes.items():
+            try:
+                self.store[_label(name, state)].create_index(index, **parameters)
+                built[index] = parameters
+            except InputError as error:
+                _log.warning("the library does not keep the index %s on %s: %s", index, name, error)
+        return replace(state, indexes=built)
 
     def _append(
         self,

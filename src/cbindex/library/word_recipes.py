@@ -36,10 +36,6 @@ class Words(Recipe):
     def layout(self) -> dict[str, Any]:
         return {"dim": self.vocabulary.size, "metric": "cosine", "sparse": True, "idf": True}
 
-    def blank_layout(self) -> dict[str, Any]:
-        one_word = train_vocabulary(np.zeros((0, DIM), np.uint8), 1)
-        return replace(self, model=one_word._asdict()).layout()
-
     def row(self, frame: Frame) -> Any:
         return self.vocabulary.counts([frame.features.descriptors])
 
