@@ -11,7 +11,7 @@ import numpy as np
 import cbindex
 
 ASKED = (0.8, 0.95, 0.99)
-EFFORTS = {"ivf": "probes", "graph": "beam"}
+EFFORTS = {"ivf": "mean_probes", "graph": "beam"}
 
 
 def recall_of(hits, exact):

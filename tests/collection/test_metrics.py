@@ -126,3 +126,14 @@ def test_hashed_columns_need_no_dense_memory():
     with cbindex.create(None, 2**31 - 1, "cosine", sparse=True) as collection:
         collection.add(rows)
         assert collection.search(rows[[250]], 2, index="inverted").ids.tolist() == [[250, 0]]
+
+
+@pytest.mark.parametrize("weights", [None, np.arange(45.0)])
+def test_rows_of_bytes_answer_whole_and_other_queries_alike(weights):
+    random = np.random.default_rng(0)
+    rows, queries = random.integers(256, size=(700, 45)), random.integers(256, size=(8, 45)).astype(float)
+    queries[1, 44], queries[3, 0], queries[5, 7] = 0.5, 256, -1
+    with cbindex.create(None, 45, weights=weights) as collection:
+        collection.add(rows)
+        expected = np.sort(distances(queries, rows, weights=weights))[:, :10]
+        np.testing.assert_allclose(collection.search(queries).distances, expected, rtol=1e-12)

@@ -108,6 +108,20 @@ def test_a_metric_without_a_structure_is_exact():
         assert collection.search(QUERIES[:5], recall=0.5).exact
 
 
+def test_a_mean_number_of_probes_finds_more_for_less(optimised):
+    fixed, varied = (optimised.search(QUERIES, index="ivf", **{name: 12}) for name in ("probes", "mean_probes"))
+    assert fixed.stats.nodes == 12 * len(QUERIES)
+    assert optimised.search(ROWS[:600], index="ivf", mean_probes=12).stats.nodes / 600 == pytest.approx(12, rel=0.25)
+    as_many = optimised.search(QUERIES, index="ivf", probes=round(varied.stats.nodes / len(QUERIES)))
+    assert recall_of(varied, TRUTH) > recall_of(as_many, TRUTH)
+
+
+@pytest.mark.parametrize("setting", [{"probes": 3}, {"mean_probes": 3}, {"imprecision": 0.1}])
+def test_a_recall_excludes_any_other_effort(optimised, setting):
+    with pytest.raises(cbindex.InputError, match=f"either recall= or {next(iter(setting))}="):
+        optimised.search(QUERIES, recall=0.9, index="ivf", **setting)
+
+
 def test_imprecision_trades_lists_for_misses(optimised):
     exact, loose = (optimised.search(QUERIES, index="ivf", imprecision=share) for share in (0, 0.2))
     assert (exact.exact, loose.exact, recall_of(exact, TRUTH)) == (True, False, 1)

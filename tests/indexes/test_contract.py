@@ -100,6 +100,17 @@ def test_survives_hard_data(name, rows):
             assert np.array_equal(hits.ids[:, 0], truth.argmin(axis=1))
 
 
+@pytest.mark.parametrize("scale", [1e-4, 1e4])
+@pytest.mark.parametrize("name", [name for name in NAMES if serves(name, {"metric": "minkowski", "p": 100})])
+def test_a_high_order_neither_overflows_nor_vanishes(name, scale):
+    rows, queries = clustered(600), clustered(10, seed=1)
+    truth = scale * distances(queries, rows, "minkowski", p=100)
+    with cbindex.create(None, DIM, "minkowski", p=100, dtype="float64", auto_index=False) as collection:
+        collection.add(scale * rows.astype(float))
+        collection.create_index(name)
+        assert check_knn(collection.search(scale * queries.astype(float), 5, index=name), truth, range(600), 5) >= 0.8
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_zero_vectors_are_at_cosine_distance_one(name):
     rows = clustered(600)

@@ -11,10 +11,10 @@ import pytest
 from cbindex.indexes.graph_records import SIGNS, TERMS, heads_of, records_of
 from cbindex.kernels import isa
 from cbindex.kernels.codes import Coded, Codes
-from cbindex.kernels.edges import MIDDLE_ENTRY, estimate, fill_tables, squared_gap
+from cbindex.kernels.edges import MIDDLE_ENTRY, estimate, fill_tables
 from cbindex.kernels.jit import kernel
 from cbindex.kernels.lookups import add_entries
-from cbindex.kernels.memory import address_of
+from cbindex.kernels.memory import address_of, squared_byte_gaps
 from cbindex.kernels.shortlist import Shortlist
 
 
@@ -77,11 +77,13 @@ def test_edge_estimates_follow_the_formula(axes):
 
 @kernel
 def gap(first, second):
-    return squared_gap(address_of(first), address_of(second), len(first))
+    return squared_byte_gaps(address_of(first), address_of(second), len(first))
 
 
-def test_squared_gap():
-    first, second = np.random.default_rng(0).integers(-127, 128, (2, 512)).astype(np.int8)
+@pytest.mark.parametrize("size", [1, 31, 64, 77, 2**16])
+def test_squared_byte_gaps(size):
+    first, second = np.random.default_rng(0).integers(256, size=(2, size), dtype=np.uint8)
+    assert gap(np.zeros_like(first), np.full_like(first, 255)) == size * 255**2
     assert gap(first, second) == ((first.astype(int) - second) ** 2).sum()
 
 

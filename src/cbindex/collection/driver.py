@@ -1,5 +1,7 @@
 """The one kernel that Python calls for a search: it checks the queries, runs each segment's walk and sorts the hits."""
 
+import numpy as np
+
 from cbindex import limits
 from cbindex.arrays import Array
 from cbindex.kernels.collector import FOUND, ROW_BITS, SIZE, Queries, Results, heapify, set_bound, sort_heap
@@ -17,6 +19,8 @@ class Program(Struct):
     ordered: Results  # where the sorted hits go, with ids for positions; `results` itself for k-NN
     space: Space
     least: float  # the least value that a query may hold
+    narrowed: Array  # uint8 (capacity, dim), for `ByteMeasure`; no columns if no segment uses one
+    is_narrow: Array  # bool (capacity,)
     walks: Array  # int64 (segments searched, 3): the addresses of a kernel, its state and its collector
     id_tables: Array  # int64 (segments, 2): the address of the ids, or 0 and the first of consecutive ids
 
@@ -36,6 +40,7 @@ def answer(program: Program, size: int, radius: float) -> int:
             return ~q
         if valid and program.space.maps():
             queries.slacks[q] = program.space.embed(queries.given, queries.points, q)
+        program.is_narrow[q] = _narrow(queries.given, program.narrowed, q)
         results.counts[q] = 0
         set_bound(queries, results, q, radius)
     for walk in range(len(program.walks)):
@@ -56,6 +61,17 @@ def answer(program: Program, size: int, radius: float) -> int:
             ordered.positions[place] = read(table + 8 * row, ordered.positions) if table else first + row
         start, fewest = start + (results.k or count), min(fewest, count)
     return int(fewest)
+
+
+@inline
+def _narrow(given: Array, narrowed: Array, q: int) -> bool:
+    """Copy a query to bytes, and say whether they hold it."""
+    kept = 0
+    for j in range(narrowed.shape[1]):
+        whole = np.int32(min(max(given[q, j], 0.0), 255.0))
+        narrowed[q, j] = whole
+        kept += whole == given[q, j]
+    return bool(kept == narrowed.shape[1])
 
 
 @inline

@@ -22,10 +22,10 @@ from cbindex.threads import in_parallel, slices
 
 MOST_QUERIES = 1000
 # Per k: the share of the queries that it takes to measure it, and the power of the margin at k = 10 that it needs.
-_KS = {1: (1.0, 1.35), 10: (0.6, 1.0), 100: (0.15, 0.7), 1000: (0.02, 0.5)}
+_KS = {1: (1.0, 1.45), 10: (0.6, 1.0), 100: (0.15, 0.65), 1000: (0.02, 0.5)}
 _SIBLINGS = 40
-_LEAST_MARGIN = 1.25
-_PLAIN_RATIO = 1.45  # hiding rows takes about this much more effort even where there are no siblings
+_LEAST_MARGIN = 1.2
+_PLAIN_RATIO = 1.5  # hiding rows takes about this much more effort even where there are no siblings
 _FULL = 0.997
 _CHUNK = 150
 
@@ -84,7 +84,7 @@ class Exam:
         self._lonely = _Paper(
             k, rows[:, : 1 + siblings], distances[: len(bounds), min(siblings + k, depth - 1)], spare=k
         )
-        self._gauged = self._margin(gauge) if gauge and own else None
+        self._gauged = self._loneliness(gauge) if gauge and own else None
 
     def calibrate(self, candidate: Candidate) -> Calibration:
         ladders = [self._climb(candidate, paper, _FULL) for paper in self._papers]
@@ -93,18 +93,19 @@ class Exam:
         ks = [paper.k for paper in self._papers]
         margin = np.ones(len(MARGIN_RECALLS))
         if self._own:
-            margin = self._margin(candidate) if self._gauged is None else self._gauged
+            ratios = self._loneliness(candidate) if self._gauged is None else self._gauged
+            margin = np.maximum(
+                np.minimum((ratios / _PLAIN_RATIO) ** candidate.recipe.wariness, 1.2 * ratios), _LEAST_MARGIN
+            )
         return Calibration(np.array(ks), table, np.stack([margin ** _KS[k][1] for k in ks]), self._neighbourhoods)
 
-    def _margin(self, gauge: Candidate) -> Array:
+    def _loneliness(self, gauge: Candidate) -> Array:
+        """For each of MARGIN_RECALLS, how many times the effort it takes once the siblings are hidden."""
         ladders = [self._climb(gauge, paper, MARGIN_RECALLS[-1]) for paper in (self._plain, self._lonely)]
         reached = min(ladder[:, 0].max() for ladder in ladders)
         needs = [[needs_of(ladder, min(recall, reached)) for recall in MARGIN_RECALLS] for ladder in ladders]
         plain, lonely = np.array(needs)[..., 0]
-        ratios = lonely / plain
-        return np.asarray(
-            np.clip((ratios / _PLAIN_RATIO) ** 1.6, _LEAST_MARGIN, np.maximum(1.2 * ratios, _LEAST_MARGIN))
-        )
+        return np.asarray(lonely / plain)
 
     def _climb(self, candidate: Candidate, paper: _Paper, enough: float) -> Array:
         """The recall, effort and work of each step. A query that has found everything is not asked again."""

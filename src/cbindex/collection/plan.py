@@ -17,7 +17,7 @@ from cbindex.kernels.collector import FOUND, NODES, ROW_BITS, ROWS, SCAN_RUN, Co
 from cbindex.kernels.jit import bind
 from cbindex.kernels.memory import aligned
 from cbindex.kernels.sparse import SparseRows
-from cbindex.metrics.measures import DenseMeasure, Measure, SelectiveMeasure, UnionMeasure, measure_rows
+from cbindex.metrics.measures import ByteMeasure, DenseMeasure, Measure, SelectiveMeasure, UnionMeasure, measure_rows
 from cbindex.metrics.metric import Metric, agreement_table
 
 Prepare: TypeAlias = Callable[[Request], Walk]
@@ -52,6 +52,8 @@ class Plan:
         self.queries = self._queries(room)
         packed = schema.metric == "hamming"
         self.inbox = aligned((room.queries, schema.width), np.uint8) if packed else self.queries.given
+        columns = schema.dim if any(map(self._holds_bytes, (stage.segment for stage in stages))) else 0
+        self._narrowing = aligned((room.queries, columns), np.uint8), np.zeros(room.queries, bool)
         self.results = _results(k, room)
         self.ordered = self.results if k else _results(k, room)
         # What the commonest call touches, sliced ahead of time.
@@ -69,8 +71,10 @@ class Plan:
         id_tables = [_id_table(stage.segment, number) for number, stage in enumerate(stages)]
         least = 0.0 if metric.needs_non_negative else -limits.MAGNITUDE
         tables = np.array(walks, np.int64).reshape(-1, 3), np.array(id_tables, np.int64).reshape(-1, 2)
-        self._program = Program(self.queries, self.results, self.ordered, metric.space, least, *tables)
-        self._answer = answer.unchecked(self._program, 0, 0.0)
+        self._program = Program(
+            self.queries, self.results, self.ordered, metric.space, least, *self._narrowing, *tables
+        )
+        self._answer, self._address = answer.unchecked(self._program, 0, 0.0), self._program.address
 
     def _queries(self, room: Room) -> Queries:
         schema, count = self._schema, room.queries
@@ -91,8 +95,14 @@ class Plan:
         rows, base = stage.segment.stored, number << ROW_BITS
         return Collector(self.queries, self.results, rows, measure, allowed, base, np.zeros(SCAN_RUN))
 
+    def _holds_bytes(self, segment: Segment) -> bool:
+        plain = self._metric.name == "l2" and not self._metric.space.maps()
+        return plain and not self._schema.sparse and segment.dtype == "uint8"
+
     def _measure(self, segment: Segment) -> Measure:
         layout, metric = (np.empty(0, segment.dtype), (1 << segment.shift) - 1), self._metric
+        if self._holds_bytes(segment):
+            return ByteMeasure(*layout, metric.formula(), self.inbox, *self._narrowing)
         if not self._schema.sparse:
             return DenseMeasure(*layout, metric.formula(), self.inbox)
         sparse = (*layout, segment.starts, self.queries.terms, metric.scales)
@@ -112,7 +122,7 @@ class Plan:
     def run(self, size: int, radius: float = np.inf, first: int = 0) -> int:
         """Answer the loaded queries, and return the fewest hits of any. Errors number them from `first`."""
         try:
-            fewest = self._answer(self._program, size, radius)
+            fewest = self._answer(self._address, size, radius)
         except FetchError:
             faults = [stage.segment.fault for stage in self._stages if stage.segment.fault]
             for stage in self._stages:

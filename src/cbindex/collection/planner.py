@@ -52,6 +52,11 @@ class _Part:
     count: int
 
 
+def _is_open(recipe: Structure, search: Any) -> bool:
+    """Whether the effort is left to the planner."""
+    return recipe.needs_effort(search) and getattr(search, recipe.effort or "") is None
+
+
 class Planner:
     def __init__(self, manifest: Manifest, shelf: Shelf) -> None:
         self._manifest, self._shelf = manifest, shelf
@@ -89,15 +94,21 @@ class Planner:
         index = name if name in indexes else AUTOMATIC + name
         recipe = self._recipe(index)
         search = recipe.Search.from_options(dict(question.settings), f"a search of {recipe.name}")
-        if question.recall is not None and recipe.effort and getattr(search, recipe.effort) is not None:
-            raise InputError(f"pass either recall= or {recipe.effort}=, not both")
+        if (
+            question.recall is not None
+            and recipe.effort
+            and not recipe.is_exact(search)
+            and not _is_open(recipe, search)
+        ):
+            given = ", ".join(f"{setting}=" for setting, _ in question.settings)
+            raise InputError(f"pass either recall= or {given}, not both")
         return index, search
 
     def _by_name(self, part: _Part, question: Question, index: str, search: Any) -> _Option:
         recipe = self._recipe(index)
         if index not in part.entry.built or (part.allowed is not None and part.count <= _FEW_ROWS):
             return _Option(0)
-        if not recipe.needs_effort(search) or getattr(search, recipe.effort or "") is not None:
+        if not _is_open(recipe, search):
             return _Option(0, index, search)
         exact = min(self._exact(part, question), key=lambda option: option.nanoseconds)
         if (calibration := self._calibration(part, index)) is None:

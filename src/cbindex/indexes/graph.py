@@ -7,7 +7,7 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.indexes.graph_build import WIDTH, clusters_of, entrances, link, most_central
-from cbindex.indexes.graph_records import MOST_LINKS, heads_of, records_of
+from cbindex.indexes.graph_records import MOST_LINKS, TAIL_WEIGHT, heads_of, records_of
 from cbindex.indexes.graph_walk import Beam, Network, walk_beam
 from cbindex.indexes.parameters import Parameters, parameter
 from cbindex.indexes.scoring import QuickAxes, Ruler, lifts, typical_length
@@ -20,8 +20,7 @@ from cbindex.threads import in_parallel, slices
 
 # Signs of few axes say little, so narrow rows are spread over more, and wide ones keep a good many.
 _FEWEST_AXES, _USUAL_AXES, _MOST_AXES = 56, 112, 512
-_KEPT_VARIANCE = 0.89
-_TAIL_WEIGHT = 0.4  # of a row's squared length on the dropped axes, in its score: neighbours share the rest
+_LINKED_VARIANCE, _KEPT_VARIANCE = 0.8, 0.89  # the shares in the axes that links are found on, and in the records
 _WIDEST_BEAM = 4096
 _SCANNED_ROWS = 4000  # at most, for a node's candidates, so that the build grows as the rows do
 _CHUNK = 2048
@@ -38,15 +37,16 @@ class GraphCoding(Struct):
 class Graph(Structure):
     """A proximity graph, walked by beam search on quantised codes and re-ranked from the stored rows."""
 
-    candidates: int = parameter(56, "near rows that a node's 31 links are chosen from", least=4, most=1024)
+    candidates: int = parameter(72, "near rows that a node's 31 links are chosen from", least=4, most=1024)
     probes: int | None = parameter(None, "clusters that those are sought in", least=1)
-    alpha: float = parameter(1.06, "above 1, keeps more of the links that a nearer one shadows", least=1, most=2)
+    alpha: float = parameter(1.02, "above 1, keeps more of the links that a nearer one shadows", least=1, most=2)
 
     class Search(Parameters):
         beam: int | None = parameter(None, "about how many nodes are expanded", least=1)
 
     name: ClassVar[str] = "graph"
     Arrays, Model, effort = Network, GraphCoding, "beam"
+    wariness = 1.35
 
     def serves(self, metric: Metric) -> bool:
         return metric.is_euclidean or metric.is_dot
@@ -55,12 +55,13 @@ class Graph(Structure):
         sample = points[points.sample(max(min(4 * points.dim, 8192), 4096), random)]
         centring, centred = Centring.fit(sample)
         variances, axes = principal_axes(centred, min(_MOST_AXES, points.dim))
-        needed = int(np.searchsorted(np.cumsum(variances), _KEPT_VARIANCE * (centred**2).sum() / len(centred))) + 1
+        shares = np.cumsum(variances) * len(centred) / max((centred**2).sum(), 1e-30)
+        linked, needed = (np.searchsorted(shares, [_LINKED_VARIANCE, _KEPT_VARIANCE]) + 1).tolist()
         count = -(-max(min(max(needed, _USUAL_AXES), axes.shape[1]), _FEWEST_AXES) // 8) * 8
         levels, width = shape_for(count)
         mixed = np.pad(spread_evenly(axes[:, :count], count, random), ((0, 0), (0, levels * width - count)))
         linking = Frame.of_axes(
-            centring, axes[:, : max(min(count, needed) // WIDTH, 2) * WIDTH], variances, WIDTH, random
+            centring, axes[:, : max(min(count, linked) // WIDTH, 2) * WIDTH], variances, WIDTH, random
         )
         recording, quick = Frame.of_matrix(centring, mixed, width), QuickAxes.of(centring, mixed)
         return GraphCoding(count, linking, recording, quick, typical_length(sample, points.metric))
@@ -73,7 +74,7 @@ class Graph(Structure):
         order = np.lexsort((firsts, homes[firsts]))  # nodes that lie together are stored together
         rows, nodes = firsts[order], np.argsort(order).astype(np.int32)[groups]
         values, homes = values[rows], homes[rows]
-        probes = self.probes or min(max(len(centres) // 110, 8), -(-_SCANNED_ROWS * len(centres) // len(rows)))
+        probes = self.probes or min(max(len(centres) // 130, 8), -(-_SCANNED_ROWS * len(centres) // len(rows)))
         links = link(values, centres, homes, MOST_LINKS, self.candidates, probes, self.alpha)
         central = most_central(values[:, :WIDTH], centres, homes)
         del values
@@ -107,7 +108,7 @@ def _encode(points: Points, coding: GraphCoding) -> tuple[Array, Array]:
         with np.errstate(over="ignore"):
             centred = (block - centring.mean) * centring.scale
             tails = np.clip(np.einsum("ij,ij->i", centred, centred) - np.einsum("ij,ij->i", mixed, mixed), 0, 1e30)
-        heads[part] = heads_of(mixed, _TAIL_WEIGHT * tails - lifts(block, centring.scale, coding.length))
+        heads[part] = heads_of(mixed, TAIL_WEIGHT * tails - lifts(block, centring.scale, coding.length))
 
     in_parallel(encode_part, slices(len(points), _CHUNK))
     return values, heads

@@ -5,17 +5,21 @@ import numpy as np
 from cbindex.arrays import Array
 from cbindex.indexes.ivf import default_lists
 from cbindex.kernels.codes import Coded, Codes
-from cbindex.kernels.edges import squared_gap
 from cbindex.kernels.jit import inline, kernel
 from cbindex.kernels.lists import Lists
-from cbindex.kernels.memory import address_of, prefetch_bytes
+from cbindex.kernels.memory import address_of, prefetch_bytes, squared_byte_gaps
 from cbindex.learning.kmeans import Centres, lloyd, neighbours
 from cbindex.threads import in_parallel, slices
 
 WIDTH = 64
 _CHUNK = 2048
-_STRIDES = {1: 0.6, 8: 0.25, 64: 0.15}  # one node in so many, and the share of the candidates that come from those
-_SECOND_ALPHA = 1.1  # links are pruned more gently once the reverse ones have joined them
+_STRIDES = {
+    1: 0.35,
+    6: 0.25,
+    36: 0.22,
+    200: 0.18,
+}  # one node in so many, and the share of the candidates that come from those
+_FIRST_ALPHAS, _SECOND_ALPHAS = (1.0, 1.14), (1.02, 1.2)  # times alpha, before and after reverse links have joined
 _TRAINING_ROWS, _ITERATIONS = 24, 5  # per cluster
 
 
@@ -35,17 +39,17 @@ def link(values: Array, centres: Array, homes: Array, degree: int, candidates: i
     """int32 (nodes, degree): each node's neighbours, padded with itself. Nodes come sorted by home."""
     count = len(values)
     scale = 127 / max(float(np.quantile(np.abs(values[:: count // 4096 + 1, :WIDTH]), 0.999)), 1e-20)
-    codes, near = np.empty(values.shape, np.int8), []
+    codes, near = np.empty(values.shape, np.uint8), []
     for part in slices(count, _CHUNK):
-        codes[part] = np.clip(np.rint(values[part] * np.float32(scale)), -127, 127)
+        codes[part] = np.clip(np.rint(values[part] * np.float32(scale)), -127, 127) + 128
     # Near rows alone make islands of rows from one image. Those nearest within a thinned set reach farther.
     for stride, share in _STRIDES.items():
         if stride == 1 or count > 8 * stride * candidates:
             near.append(_nearest_in_stride(values, centres, homes, stride, max(round(share * candidates), 1), probes))
-    forward = _pruned(codes, np.hstack(near), degree, alpha)
+    forward = _pruned(codes, np.hstack(near), degree, alpha * np.array(_FIRST_ALPHAS))
     both = np.full((count, 3 * degree), -1, np.int32)
     _add_reverse(forward, both, np.zeros(count, np.int32))
-    return _pruned(codes, both, degree, alpha * _SECOND_ALPHA)
+    return _pruned(codes, both, degree, alpha * np.array(_SECOND_ALPHAS))
 
 
 def _nearest_in_stride(values: Array, centres: Array, homes: Array, stride: int, k: int, probes: int) -> Array:
@@ -54,7 +58,9 @@ def _nearest_in_stride(values: Array, centres: Array, homes: Array, stride: int,
     finder, near = Centres(centres, WIDTH), np.empty((len(values), k + 1), np.int32)
 
     def find_for(first: int) -> None:
-        thinned = np.ascontiguousarray(values[first::stride])
+        thinned = np.ascontiguousarray(
+            values[first::stride, : None if stride == 1 else WIDTH]
+        )  # far links need little precision
         places = homes if stride == 1 else finder.nearest(thinned[:, :WIDTH].copy())[0][:, 0]
         lists = Lists.group(finder.codes, len(centres), Coded.of(thinned, WIDTH, as_rows=True), places)
 
@@ -68,11 +74,11 @@ def _nearest_in_stride(values: Array, centres: Array, homes: Array, stride: int,
     return near
 
 
-def _pruned(codes: Array, candidates: Array, degree: int, alpha: float) -> Array:
+def _pruned(codes: Array, candidates: Array, degree: int, alphas: Array) -> Array:
     links = np.empty((len(codes), degree), np.int32)
 
     def prune_part(part: slice) -> None:
-        _prune(codes, part.start, candidates[part], alpha, links[part], np.empty(candidates.shape[1], np.int64))
+        _prune(codes, part.start, candidates[part], alphas, links[part], *np.empty((2, candidates.shape[1]), np.int64))
 
     in_parallel(prune_part, slices(len(codes), _CHUNK))
     return links
@@ -94,25 +100,36 @@ def _add_reverse(forward: Array, both: Array, counts: Array) -> None:
 
 
 @kernel
-def _prune(codes: Array, first: int, candidates: Array, alpha: float, links: Array, keys: Array) -> None:
-    """Keep a candidate unless a kept one is alpha times nearer to it than the node is (Subramanya et al. 2019)."""
-    size = codes.shape[1]
+def _prune(
+    codes: Array, first: int, candidates: Array, alphas: Array, links: Array, keys: Array, checked: Array
+) -> None:
+    """Keep a candidate unless a kept one is alpha times nearer to it than the node is (Subramanya et al. 2019).
+
+    A record costs the same however few links it holds, so each later alpha fills the places that are left.
+    """
+    size, degree = codes.shape[1], links.shape[1]
     for i in range(len(candidates)):
         node, kept = first + i, 0
         count = _by_distance(codes, node, candidates, i, keys)
         for place in range(count):
-            other, limit = keys[place] & 0xFFFFFFFF, (keys[place] >> 32) / (alpha * alpha)
-            shadowed = place > 0 and keys[place] == keys[place - 1]
-            j = 0
-            while j < kept and not shadowed:
-                shadowed = squared_gap(address_of(codes, links[i, j]), address_of(codes, other), size) < limit
-                j += 1
-            if not shadowed:
-                links[i, kept] = other
-                kept += 1
-                if kept == links.shape[1]:
+            checked[place] = 0  # links that are known not to shadow it
+        for alpha in alphas:
+            left = 0
+            for place in range(count):
+                if kept == degree:
                     break
-        for place in range(kept, links.shape[1]):
+                other, limit, j = keys[place] & 0xFFFFFFFF, (keys[place] >> 32) / (alpha * alpha), checked[place]
+                while (
+                    j < kept
+                    and squared_byte_gaps(address_of(codes, links[i, j]), address_of(codes, other), size) >= limit
+                ):
+                    j += 1
+                if j == kept:
+                    links[i, kept], kept = other, kept + 1
+                else:
+                    keys[left], checked[left], left = keys[place], j, left + 1
+            count = left
+        for place in range(kept, degree):
             links[i, place] = node
 
 
@@ -126,14 +143,18 @@ def _by_distance(codes: Array, node: int, candidates: Array, i: int, keys: Array
         other = candidates[i, j]
         if other >= 0 and other != node:
             key, place = (
-                squared_gap(address_of(codes, node), address_of(codes, other), codes.shape[1]) << 32 | other,
+                squared_byte_gaps(address_of(codes, node), address_of(codes, other), codes.shape[1]) << 32 | other,
                 count,
             )
             while place and keys[place - 1] > key:
                 keys[place] = keys[place - 1]
                 place -= 1
             keys[place], count = key, count + 1
-    return count
+    distinct = min(count, 1)
+    for place in range(1, count):
+        keys[distinct] = keys[place]
+        distinct += keys[place] != keys[distinct - 1]
+    return distinct
 
 
 def entrances(nodes: Array, values: Array, offsets: Array, width: int, random: np.random.Generator) -> Lists:

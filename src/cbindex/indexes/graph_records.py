@@ -14,6 +14,7 @@ from cbindex.kernels.simd import BLOCK
 from cbindex.threads import in_parallel, slices
 
 MOST_LINKS = BLOCK - 1
+TAIL_WEIGHT = 0.4  # of a row's squared length on the dropped axes, in its score: neighbours share the rest
 TERMS, SIGNS = 4 * BLOCK, 8 * BLOCK  # where they start
 
 

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.indexes.graph_records import MOST_LINKS, SIGNS, TERMS, head_start
+from cbindex.indexes.graph_horizon import STRETCH, Horizon
+from cbindex.indexes.graph_records import MOST_LINKS, SIGNS, TAIL_WEIGHT, TERMS, head_start
 from cbindex.indexes.scoring import QuickProjector, Ruler, rerank
 from cbindex.kernels.codes import RUN, Coded
 from cbindex.kernels.collector import Collector
@@ -15,7 +16,7 @@ from cbindex.kernels.lists import Lists
 from cbindex.kernels.lookups import ENTRIES, add_entries, byte_product
 from cbindex.kernels.memory import address_of, aligned, lowest_bit, prefetch_bytes, read
 from cbindex.kernels.shortlist import NO_LIMIT, Shortlist, whole_blocks
-from cbindex.kernels.simd import BLOCK, count_under, least_slot
+from cbindex.kernels.simd import BLOCK, least_slot
 from cbindex.kernels.structs import Struct
 
 _BEAM_PER_GATE = 64
@@ -45,7 +46,7 @@ class Beam(Struct):
     gate_scores: Array  # float32
     scores: Array  # float32 (RUN * BLOCK,)
     frontier: Shortlist  # nodes by their estimates, unsorted: far more are added than are ever taken
-    taken: Array  # float32: the estimates of the nodes taken so far, padded with +inf
+    horizon: Horizon
     seen: Array  # uint32: a bit per node
     trail: Array  # int32: every node seen, in order
 
@@ -64,11 +65,22 @@ class Beam(Struct):
             sums=aligned((BLOCK,), np.uint16),
             gate_scores=aligned((BLOCK * gates.blocks.shape[1],), np.float32),
             scores=aligned((RUN * BLOCK,), np.float32),
-            frontier=Shortlist.empty(1, max(width // 3 + 8, k)),
-            taken=np.full(whole_blocks(4 * width + 256), np.inf, np.float32),
+            frontier=Shortlist.empty(1, max(2 * width // 3 + 8, k)),
+            horizon=Horizon.prepare(width, k, 0.5 if ruler.length else 0.0),
             seen=np.zeros(count // 32 + 1, np.uint32),
             trail=np.zeros(count + 1, np.int32),
         )
+
+    @inline
+    def norm(self, query: int) -> float:
+        """The query's share of its squared distances, which scores leave out."""
+        centred, axes = self.projector.centred, self.network.axes
+        whole = kept = np.float32(0)
+        for j in range(centred.shape[1]):
+            whole += centred[0, j] ** 2
+        for j in range(axes):
+            kept += read(query + 4 * j, centred) ** 2
+        return float(kept + TAIL_WEIGHT * (whole - kept))
 
     @inline
     def is_seen(self, node: int) -> int:
@@ -102,18 +114,17 @@ class Beam(Struct):
 
     @inline
     def take_up(self, count: int, wanted: int) -> int:
-        """Visit the frontier's best until the trail is `wanted` long, or `width` better ones have been taken."""
+        """Visit the frontier's best until the trail is `wanted` long, or the rest are beyond the horizon."""
         frontier = self.frontier
-        while count < min(wanted, len(self.taken)) and frontier.counts[0]:
+        while count < min(wanted, STRETCH * self.width + 256) and frontier.counts[0]:
             last = frontier.counts[0] - 1
             best = least_slot(address_of(frontier.scores), whole_blocks(last + 1))
             score, node = frontier.scores[0, best], frontier.items[0, best]
-            if count >= self.width and count_under(address_of(self.taken), whole_blocks(count), score) >= self.width:
+            if score > self.horizon.limit():
                 break
             frontier.scores[0, best], frontier.items[0, best] = frontier.scores[0, last], frontier.items[0, last]
-            frontier.scores[0, last], frontier.counts[0], self.taken[count] = np.inf, last, score
+            frontier.scores[0, last], frontier.counts[0] = np.inf, last
             count = self.visit(node, count)
-        self.taken[min(count, len(self.taken) - 1)] = np.inf
         return count
 
 
@@ -122,19 +133,21 @@ def walk_beam(beam: Beam, found: Collector) -> None:
     network, points, hidden = beam.network, found.queries.points, found.queries.hidden
     for q in range(found.size()):
         query = beam.projector.project(points, q, beam.ruler.start(points, q))
-        count = 0
+        skipped = 0
         for place in range(hidden.shape[1]):
-            count = beam.visit(network.nodes[hidden[q, place]], count)
-        done, count = count, beam.enter(query, count)
+            skipped = beam.visit(network.nodes[hidden[q, place]], skipped)
+        done, count = skipped, beam.enter(query, skipped)
         step = fill_tables(query, network.axes, address_of(beam.tables))
         beam.shortlist.restart(0)
         beam.frontier.restart(0)
+        beam.horizon.restart(beam.norm(query))
         while done < count:
             _expand(beam, found, q, beam.trail[done], query, step)
             done += 1
+            beam.horizon.update(done - skipped)
             count = beam.take_up(count, done + _IN_FLIGHT)
         for place in range(count):
-            beam.seen[beam.trail[place] >> 5], beam.taken[place] = 0, np.inf
+            beam.seen[beam.trail[place] >> 5] = 0
         found.count(count * MOST_LINKS, count)
         rerank(found, q, beam.ruler, beam.shortlist, 0, network.nodes[:0], beam.spreads)
 
@@ -151,9 +164,8 @@ def _expand(beam: Beam, found: Collector, q: int, node: int, query: int, step: n
 
     add_entries(record + SIGNS, address_of(beam.tables), axes // 8, sums, 0, 0)
     frontier.make_room(0)
-    passing = estimate(
-        record + TERMS, sums, step, np.float32(MIDDLE_ENTRY * axes // 4), score, frontier.limits[0], scores
-    )
+    limit = min(frontier.limits[0], beam.horizon.limit())
+    passing = estimate(record + TERMS, sums, step, np.float32(MIDDLE_ENTRY * axes // 4), score, limit, scores)
     count = np.uint64(frontier.counts[0])
     while passing:
         offset = 4 * lowest_bit(passing)
@@ -177,3 +189,5 @@ def _shortlist(beam: Beam, found: Collector, q: int, row: int, score: np.float32
                 found.refine(q, row)
             copies += 1
         row = twins[row] if len(twins) else -1
+    if copies:
+        beam.horizon.admit(score)

@@ -12,9 +12,9 @@ from cbindex.indexes.parameters import Parameters, parameter
 from cbindex.indexes.scoring import QuickAxes, lifts, typical_length
 from cbindex.indexes.structure import Points, Request, Structure, Walk, Work, geometric
 from cbindex.kernels.codes import Coded, Codes
-from cbindex.kernels.lists import Lists
+from cbindex.kernels.lists import Lists, crowding
 from cbindex.kernels.sparse import starts_of
-from cbindex.learning.axes import Frame
+from cbindex.learning.axes import Frame, one_blas_thread
 from cbindex.learning.kmeans import Centres, lloyd
 from cbindex.metrics.metric import Metric
 from cbindex.threads import in_parallel, slices
@@ -23,6 +23,9 @@ _CHUNK_VALUES = 1 << 19
 _TRAINING_ROWS, _ITERATIONS = 36, 7  # per list
 # The shares of the variance in the levels that lists are made on, and in those that approximate searches score.
 _CLUSTERED_VARIANCE, _SCORED_VARIANCE = 0.75, 0.965
+_LOOSENESS = 0.3  # the share of a list's spread that counts against its centre: a loose list holds fewer near rows
+_WIDEST_SPREAD = 4.0  # rows have a mean square of 1, and an outlier must not hide its list
+_BUDGET_ROWS = 128
 
 
 class Ivf(Structure):
@@ -32,14 +35,15 @@ class Ivf(Structure):
 
     class Search(Parameters):
         probes: int | None = parameter(None, "how many of the nearest lists to read", least=1)
+        mean_probes: int | None = parameter(None, "the same on average: a query among many centres reads more", least=1)
         exact: bool = parameter(False, "read every list that its radius does not rule out")
         imprecision: float | None = parameter(
             None, "as exact, but shrink the radii so that this share of each list lies outside", least=0, most=1
         )
 
     name: ClassVar[str] = "ivf"
-    Arrays, Model, effort = Clusters, Coding, "probes"
-    least_rows = 2
+    Arrays, Model, effort = Clusters, Coding, "mean_probes"
+    least_rows, wariness = 2, 1.0
 
     def serves(self, metric: Metric) -> bool:
         return metric.is_euclidean or metric.is_dot
@@ -51,7 +55,7 @@ class Ivf(Structure):
         return self.Search(exact=True)
 
     def needs_effort(self, search: Search) -> bool:
-        return not search.exact and search.imprecision is None
+        return _is_probing(search) and search.probes is None
 
     def fit(self, points: Points, random: np.random.Generator) -> Coding:
         return fit_coding(points, random)
@@ -60,8 +64,8 @@ class Ivf(Structure):
         return cluster(points, model, min(self.lists or default_lists(len(points)), len(points)), random)
 
     def walk(self, arrays: Clusters, model: Coding, search: Search, request: Request) -> Walk:
-        if search.probes and self.needs_effort(search):
-            return ivf_walks.probing(arrays, model, request, search.probes)
+        if (probes := search.probes or search.mean_probes) and _is_probing(search):
+            return ivf_walks.probing(arrays, model, request, probes, adaptive=search.probes is None)
         return ivf_walks.sweeping(arrays, model, request, search.imprecision or 0.0)
 
     def efforts(self, arrays: Clusters, rows: int, k: int) -> Iterator[int]:
@@ -96,6 +100,10 @@ class Flat(Structure):
 
     def walk(self, arrays: Clusters, model: Coding, search: Parameters, request: Request) -> Walk:
         return ivf_walks.sweeping(arrays, model, request, 0.0)
+
+
+def _is_probing(search: Ivf.Search) -> bool:
+    return not search.exact and search.imprecision is None
 
 
 def default_lists(rows: int) -> int:
@@ -134,15 +142,29 @@ def cluster(points: Points, coding: Coding, count: int, random: np.random.Genera
 
     in_parallel(place, slices(total, chunk))
     sizes = np.bincount(homes, minlength=count)
-    mean_lifts, peak_lifts = np.bincount(homes, lifted, count) / np.maximum(sizes, 1), np.full(count, -1e30)
+    spreads = distances**2 + np.minimum(coded.terms[:, leading:, 1].sum(axis=1), _WIDEST_SPREAD)
+    spreads = _LOOSENESS * np.bincount(homes, np.minimum(spreads, _WIDEST_SPREAD), count) / np.maximum(sizes, 1)
+    rebates = np.bincount(homes, lifted, count) / np.maximum(sizes, 1) - spreads
+    peak_lifts = np.full(count, -1e30)
     np.maximum.at(peak_lifts, homes, lifted)
     coded_centres = Coded.of(centres, frame.width, as_rows=True)
     radii = _radii(homes, distances * np.float32(1.001) + coded.errors, sizes) + coded_centres.errors
     # Lifts are rounded upwards, so that float32 can only lower a score.
-    lists = Lists.group(
-        Codes.pack(coded_centres, None, -mean_lifts), count, coded, homes, -lifted - 1e-5 * np.abs(lifted)
-    )
-    return Clusters(lists, radii, mean_lifts - 1e-5 * np.abs(mean_lifts), peak_lifts)
+    lists = Lists.group(Codes.pack(coded_centres, None, -rebates), count, coded, homes, -lifted - 1e-5 * np.abs(lifted))
+    floor = max(float(np.median(spreads)), 1e-12)
+    budgets = _budgets(frame.project(points[points.sample(_BUDGET_ROWS, random)], leading), centres, rebates, floor)
+    return Clusters(lists, radii, rebates - 1e-5 * (np.abs(rebates) + spreads), peak_lifts, budgets, floor)
+
+
+def _budgets(queries: Array, centres: Array, rebates: Array, floor: float) -> Array:
+    """The crowding that lets these queries read 1, 2, ... lists on average."""
+    queries, centres = queries.astype(np.float64), centres.astype(np.float64)
+    with one_blas_thread():
+        scores = (queries**2).sum(axis=1, keepdims=True) - 2 * queries @ centres.T + (centres**2).sum(axis=1)
+    scores = np.sort(scores - rebates)
+    nearest = scores[:, :1]
+    crowdings = crowding(np.arange(1, len(centres) + 1), scores - nearest, np.maximum(nearest, 0) + floor)
+    return np.sort(crowdings, axis=None)[len(queries) - 1 :: len(queries)].clip(1e-12)
 
 
 def _radii(homes: Array, distances: Array, sizes: Array) -> Array:

@@ -21,6 +21,7 @@ from cbindex.learning.axes import TILE, Frame, Projector
 IMPRECISIONS = (0.0, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75)  # those that radii are stored for
 _SWEEPERS = 512  # queries that sweep together; each keeps a score for every list
 _HASTE = 0.75  # the power of the variance seen so far that a probing walk scales its limit by
+_STRETCH = 4  # a query reads at most this many times the mean number of lists
 _FIRST_LISTS = 4  # read before the sweep, so that it starts with a tight bound
 
 
@@ -38,8 +39,15 @@ class Coding(Struct):
 class Clusters(Struct):
     lists: Lists
     radii: Array  # float32 (IMPRECISIONS, lists), on the leading levels, errors included
-    mean_lifts: Array  # float64 (lists,): what each centre's score was lowered by, at least
+    rebates: Array  # float64 (lists,): what each centre's score was lowered by, at least
     peak_lifts: Array  # float64 (lists,)
+    budgets: Array  # float64 (lists,): with budgets[p - 1], stored rows as queries read p lists on average
+    floor: float  # see `crowding`
+
+    def itinerary(self, asked: Coded, probes: int, adaptive: bool) -> Itinerary:
+        if not adaptive or not 1 < probes < len(self.budgets):
+            return Itinerary.prepare(self.lists, asked, probes)
+        return Itinerary.prepare(self.lists, asked, _STRETCH * probes, float(self.budgets[probes - 1]), self.floor)
 
 
 class Refiner(Sink):
@@ -90,10 +98,12 @@ class Sweep(Struct):
     gaps: Array  # float32 (_SWEEPERS, centre slots + 16): how far each list is at least; +inf once it is read
 
 
-def sweeping(clusters: Clusters, coding: Coding, request: Request, imprecision: float, probes: int = 0) -> Walk:
-    frame, lists = coding.frame, clusters.lists
+def sweeping(
+    clusters: Clusters, coding: Coding, request: Request, imprecision: float, probes: int = 0, adaptive: bool = False
+) -> Walk:
+    frame = coding.frame
     asked = Coded.empty(request.capacity, len(frame.variances), frame.width)
-    itinerary = Itinerary.prepare(lists, asked, max(probes, 1))
+    itinerary = clusters.itinerary(asked, max(probes, 1), adaptive)
     refiner = Refiner(coding.ruler(request.capacity), clusters.peak_lifts, aligned((RUN * BLOCK,), np.float32))
     radii = clusters.radii[bisect_right(IMPRECISIONS, imprecision) - 1]
     gaps = aligned(
@@ -130,7 +140,7 @@ def _sweep_group(sweep: Sweep, found: Collector, start: int, count: int) -> None
         q = start + i
         norm = lists.centres.score_all(asked, q, len(lists.centres.blocks), address_of(scores))
         for home in range(homes):
-            square = max(np.float32(scores[home] + norm + clusters.mean_lifts[home]), np.float32(0))
+            square = max(np.float32(scores[home] + norm + clusters.rebates[home]), np.float32(0))
             gaps[i, home] = max(math.sqrt(square) - sweep.radii[home] - asked.errors[q], np.float32(0))
         for _ in range(_FIRST_LISTS if found.results.k and homes > 4 * _FIRST_LISTS else 0):
             home = least_slot(address_of(scores), len(scores))
@@ -155,11 +165,11 @@ class Probe(Struct):
     spreads: float  # see `rerank`
 
 
-def probing(clusters: Clusters, coding: Coding, request: Request, probes: int) -> Walk:
+def probing(clusters: Clusters, coding: Coding, request: Request, probes: int, adaptive: bool) -> Walk:
     if not request.k:
-        return sweeping(clusters, coding, request, 0.0, probes)
+        return sweeping(clusters, coding, request, 0.0, probes, adaptive)
     capacity, width = request.capacity, coding.frame.width
-    itinerary = Itinerary.prepare(clusters.lists, Coded.empty(capacity, coding.scored, width), probes)
+    itinerary = clusters.itinerary(Coded.empty(capacity, coding.scored, width), probes, adaptive)
     if not coding.length:  # a row that has used up most of the limit early on will hardly stay under it
         variances = np.cumsum(coding.frame.variances[: coding.scored]) + 1e-30
         itinerary.asked.shares[:] = (variances / variances[-1]) ** (_HASTE if len(coding.frame.panels) else 0)

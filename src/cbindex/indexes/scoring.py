@@ -44,7 +44,7 @@ class Ruler(Struct):
     def start(self, points: Array, q: int) -> float:
         """Returns what to multiply the query by."""
         point = address_of(points, q)
-        size = math.sqrt(sums.products(point, point, points, points.shape[1], 0.0)) if self.length else 0.0
+        size = math.sqrt(sums.products(point, point, points, points.shape[1])) if self.length else 0.0
         self.gains[q] = self.length / size if size > 1e-150 * self.length else 0.0
         return self.gains[q] if self.length else 1.0
 

@@ -136,7 +136,7 @@ class Passes(Struct):
             size += abs(centred[j])
         for axis in range(len(self.query)):
             line = address_of(self.slices.rotation, axis)
-            rotated = sums.products(address_of(centred), line, centred, len(mean), 0.0)
+            rotated = sums.products(address_of(centred), line, centred, len(mean))
             self.query[axis] = rotated if len(mean) else points[q, axis]
         return 1e-11 * size
 

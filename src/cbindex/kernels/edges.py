@@ -13,18 +13,6 @@ from cbindex.kernels.simd import BLOCK
 MIDDLE_ENTRY = 64  # the table entry for a sum of zero; entries stay under twice this
 
 
-@primitive(int, int, int, int)
-def squared_gap(b: Emitter, first: Value, second: Value, size: Value) -> Value:
-    """The squared distance between two strings of int8, whose `size` is a multiple of 32."""
-    total = b.variable(Vector(I32, 16)([0] * 16))
-    with b.loop(size, 32) as offset:
-        gap = b.sub(*(b.sext(b.read(Vector(I8, 32), side, offset), Vector(I16, 32)) for side in (first, second)))
-        wide = b.sext(gap, Vector(I32, 32))
-        squares = b.mul(wide, wide)
-        b.update(total, b.add, b.add(*(b.pick(squares, list(range(side, 32, 2))) for side in (0, 1))))
-    return b.sext(b.fold(b.load(total), b.add), I64)
-
-
 @primitive(tuple[float32, float32, float32, float32], int, int, int, int)
 def code_edge(b: Emitter, start: Value, end: Value, axes: Value, signs: Value) -> tuple[Value, ...]:
     """Write the signs of e = v - u to every 32nd byte from `signs` on. Returns |e|^2, |e|_1, s.u and e.u.

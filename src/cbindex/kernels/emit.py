@@ -131,7 +131,10 @@ def primitive(result: type[Result], *parameters: Any) -> Callable[[Callable[...,
             taken = (actual if declared is LIKE else _numba_type(declared) for declared, actual in pairs)
             return _numba_type(result)(*taken), generate
 
-        typer.__signature__ = inspect.signature(emit)  # type: ignore[attr-defined]
+        places = (
+            inspect.Parameter(f"_{n}", inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in range(len(parameters) + 1)
+        )
+        typer.__signature__ = inspect.Signature(list(places))  # type: ignore[attr-defined]
         typer.__name__, typer.__doc__ = emit.__name__, emit.__doc__
         return intrinsic(typer)
 

@@ -1,7 +1,7 @@
 """The JIT policy: `@kernel` for what Python calls, `@inline` for what kernels call.
 
 Kernels release the GIL, compile at first use, and are cached on disk under a key that covers every source file that
-they may draw on. By default they allocate nothing, which spares them numba's reference counting.
+they may draw on. They allocate nothing, which spares them numba's reference counting.
 """
 
 import logging
@@ -46,17 +46,18 @@ def routine(function: Function) -> Function:
 class Kernel(Generic[Arguments, Result]):
     """A function compiled once for each combination of argument types."""
 
-    def __init__(self, function: Callable[Arguments, Result], allocates: bool, reassociate: bool) -> None:
+    def __init__(self, function: Callable[Arguments, Result], reassociate: bool) -> None:
         self._function = function
-        self._options = {"_nrt": allocates, "fastmath": REASSOCIATE if reassociate else False}
+        self._options = {"_nrt": False, "fastmath": REASSOCIATE if reassociate else False}
         self._compiled: dict[tuple[Any, ...], Any] = {}
         self.__doc__ = function.__doc__
 
     def __call__(self, *arguments: Arguments.args, **_: Arguments.kwargs) -> Result:
-        return self.unchecked(*arguments, **_)(*arguments)  # type: ignore[call-arg]
+        values = (each.address if isinstance(each, Struct) else each for each in arguments)
+        return self.unchecked(*arguments, **_)(*values)
 
-    def unchecked(self, *examples: Arguments.args, **_: Arguments.kwargs) -> Callable[Arguments, Result]:
-        """The bare compiled function for arguments of exactly these types, for calls that count microseconds."""
+    def unchecked(self, *examples: Arguments.args, **_: Arguments.kwargs) -> Callable[..., Result]:
+        """The bare compiled function for exactly these types, which takes each struct by its address."""
         return self._compile(examples).entry_point  # type: ignore[no-any-return]
 
     def pointer(self, *examples: Arguments.args, **_: Arguments.kwargs) -> int:
@@ -79,15 +80,13 @@ class Kernel(Generic[Arguments, Result]):
 @overload
 def kernel(function: Callable[Arguments, Result]) -> Kernel[Arguments, Result]: ...
 @overload
-def kernel(
-    *, allocates: bool = ..., reassociate: bool = ...
-) -> Callable[[Callable[Arguments, Result]], Kernel[Arguments, Result]]: ...
-def kernel(function: Any = None, *, allocates: bool = False, reassociate: bool = False) -> Any:
+def kernel(*, reassociate: bool = ...) -> Callable[[Callable[Arguments, Result]], Kernel[Arguments, Result]]: ...
+def kernel(function: Any = None, *, reassociate: bool = False) -> Any:
     """Compile a function of arrays, structs and numbers, passed by position.
 
-    `allocates` lets it make arrays and lists. `reassociate` lets LLVM reorder floating-point sums.
+    `reassociate` lets LLVM reorder floating-point sums.
     """
-    make = partial(Kernel, allocates=allocates, reassociate=reassociate)
+    make = partial(Kernel, reassociate=reassociate)
     return make(function) if function else make
 
 

@@ -1,5 +1,8 @@
 """Codes grouped into lists around centres, and the order in which a batch of queries visits them."""
 
+import math
+from typing import Any
+
 import numpy as np
 
 from cbindex.arrays import Array
@@ -7,10 +10,12 @@ from cbindex.kernels.codes import RUN, Coded, Codes
 from cbindex.kernels.collector import Collector
 from cbindex.kernels.jit import inline, kernel, routine
 from cbindex.kernels.memory import address_of, aligned, lowest_bit, prefetch_bytes
-from cbindex.kernels.shortlist import Shortlist, cutoff
-from cbindex.kernels.simd import BLOCK, least_slot, under
+from cbindex.kernels.shortlist import NO_LIMIT, Shortlist, cutoff
+from cbindex.kernels.simd import BLOCK, count_under, least_slot, under
 from cbindex.kernels.sparse import starts_of
 from cbindex.kernels.structs import Struct
+
+_NEWTON_STEPS = 3
 
 
 class Lists(Struct):
@@ -48,53 +53,84 @@ class Sink(Struct):
         raise NotImplementedError
 
 
+@inline
+def crowding(count: Any, gap: Any, unit: Any) -> Any:
+    """How little it promises to read `count` lists, the last of which scores `gap` more than the first.
+
+    `unit` is the query's squared distance to the first, plus a floor.
+    """
+    return count * (gap / unit) ** 2
+
+
 class Itinerary(Struct):
-    """Takes each query of a batch to its nearest lists."""
+    """Takes each query of a batch to its nearest lists.
+
+    With a `budget`, a query that lies among many centres reads more lists than one that lies close to a single one:
+    as many as keeps `crowding` within the budget.
+    """
 
     lists: Lists
     asked: Coded
+    budget: float  # 0 for the same number of lists always
+    floor: float  # see `crowding`
     scores: Array  # float32 (centre slots,)
-    chosen: Array  # int32 (capacity, probes): the nearest list, then the others in ascending order
+    chosen: Array  # int32 (capacity, most probes): the nearest list, then the others in ascending order
+    counts: Array  # int32 (capacity,): how many are chosen
     ends: Array  # int32 (lists + 1,)
-    visitors: Array  # int32 (capacity * probes,)
+    visitors: Array  # int32 (capacity * most probes,)
 
     @classmethod
-    def prepare(cls, lists: Lists, asked: Coded, probes: int) -> "Itinerary":
-        chosen = np.zeros((len(asked.codes), min(probes, len(lists.sizes))), np.int32)
+    def prepare(cls, lists: Lists, asked: Coded, probes: int, budget: float = 0.0, floor: float = 0.0) -> "Itinerary":
+        shape = len(asked.codes), min(probes, len(lists.sizes))
+        chosen, counts = np.zeros(shape, np.int32), np.zeros(shape[0], np.int32)
         scores = aligned((BLOCK * lists.centres.blocks.shape[1],), np.float32)
-        return cls(lists, asked, scores, chosen, np.zeros(len(lists.starts), np.int32), np.zeros(chosen.size, np.int32))
+        ends, visitors = np.zeros(len(lists.starts), np.int32), np.zeros(chosen.size, np.int32)
+        return cls(lists, asked, budget, floor, scores, chosen, counts, ends, visitors)
 
     @inline
     def choose(self, q: int) -> None:
         centres, scores, slots, chosen = self.lists.centres, address_of(self.scores), len(self.scores), self.chosen
-        centres.score_all(self.asked, q, len(centres.blocks), scores)
-        nearest, probes, taken = least_slot(scores, slots), chosen.shape[1], 1
+        norm = centres.score_all(self.asked, q, len(centres.blocks), scores)
+        nearest, most, taken = least_slot(scores, slots), chosen.shape[1], 1
+        least = self.scores[nearest]
         chosen[q, 0], self.scores[nearest] = nearest, np.inf
-        limit = cutoff(scores, slots, probes - 1, 0) if probes > 1 else np.float32(0)
-        for first in range(0, slots if probes > 1 else 0, BLOCK):
-            passing = under(scores + 4 * first, limit)
-            while passing and taken < probes:
-                chosen[q, taken] = first + lowest_bit(passing)
-                passing, taken = passing & passing - 1, taken + 1
+        if most > 1:
+            limit = self._within_budget(least, norm) if self.budget else NO_LIMIT
+            if not self.budget or count_under(scores, slots, limit) >= most:
+                limit = cutoff(scores, slots, most - 1, 0)
+            for first in range(0, slots, BLOCK):
+                passing = under(scores + 4 * first, limit)
+                while passing and taken < most:
+                    chosen[q, taken] = first + lowest_bit(passing)
+                    passing, taken = passing & passing - 1, taken + 1
+        self.counts[q] = taken
+
+    @inline
+    def _within_budget(self, least: np.float32, norm: np.float32) -> np.float32:
+        """The score at which crowding reaches the budget, by Newton's method: a count grows as about the gap cubed."""
+        unit = max(float(least + norm), 0.0) + self.floor
+        gap = unit * math.sqrt(2 * self.budget / self.chosen.shape[1])
+        for _ in range(_NEWTON_STEPS):
+            count = 1 + count_under(address_of(self.scores), len(self.scores), np.float32(least + gap))
+            gap *= math.sqrt(math.sqrt(self.budget / crowding(count, gap, unit)))
+        return np.float32(min(least + gap, NO_LIMIT))
 
     @inline
     def visit(self, size: int, sink: Sink, found: Collector) -> None:
         """Read each list once for all its visitors. Nearest lists go first, to tighten the limits."""
-        lists, ends, visitors, probes = self.lists, self.ends, self.visitors, self.chosen.shape[1]
-        shared = size * probes > len(lists.sizes)  # else regrouping costs more than it saves
+        homes, ends, chosen, stops = len(self.lists.sizes), self.ends, self.chosen, 0
+        for q in range(size):
+            stops += self.counts[q]
+        if stops <= homes:  # regrouping would cost more than it saves
+            for q in range(size):
+                self.visitors[0], last = q, self.counts[q] - 1
+                for place in range(last + 1):
+                    self.read(chosen[q, place], chosen[q, min(place + 1, last)], 0, 1, sink, found)
+            return
         for nearest_round in (True, False):
-            low, high = (0, 1) if nearest_round else (1, probes)
-            if shared:
-                self._regroup(size, low, high)
-            stops = len(lists.sizes) if shared else size * (high - low)
-            for stop in range(stops):
-                if shared:
-                    home, following, begin, end = stop, min(stop + 1, stops - 1), ends[stop], ends[stop + 1]
-                else:
-                    q, place = divmod(stop, high - low)
-                    home, following = self.chosen[q, low + place], self.chosen[q, min(low + place + 1, probes - 1)]
-                    visitors[0], begin, end = q, 0, 1
-                self.read(home, following, begin, end, sink, found)
+            self._regroup(size, 0 if nearest_round else 1, 1 if nearest_round else chosen.shape[1])
+            for home in range(homes):
+                self.read(home, min(home + 1, homes - 1), ends[home], ends[home + 1], sink, found)
 
     @routine
     def read(self, home: int, following: int, begin: int, end: int, sink: Sink, found: Collector) -> None:
@@ -115,12 +151,12 @@ class Itinerary(Struct):
         for home in range(len(ends)):
             ends[home] = 0
         for q in range(size):
-            for place in range(low, high):
+            for place in range(low, min(high, self.counts[q])):
                 ends[chosen[q, place]] += 1
         for home in range(1, len(ends)):
             ends[home] += ends[home - 1]
         for q in range(size - 1, -1, -1):
-            for place in range(low, high):
+            for place in range(low, min(high, self.counts[q])):
                 ends[chosen[q, place]] -= 1
                 self.visitors[ends[chosen[q, place]]] = q
 
@@ -139,16 +175,21 @@ class Gather(Sink):
     def take(self, lists: Lists, asked: Coded, q: int, home: int, first: int, count: int, found: Collector) -> None:
         shortlist, scores = self.shortlist, address_of(self.scores)
         alive, norm = lists.codes.sift(asked, q, first, count, shortlist.limits[q], np.float32(0), scores)
+        most = NO_LIMIT
+        if not shortlist.counts[q] and alive == (1 << count) - 1 and not found.restricts():
+            most = cutoff(scores, BLOCK * count, shortlist.keep, shortlist.keep // 4)  # cheaper than adding all
         while alive:
             i = lowest_bit(alive)
             alive &= alive - 1
             shortlist.make_room(q)
-            passing = under(scores + 4 * BLOCK * i, shortlist.limits[q] - norm)
+            passing = under(scores + 4 * BLOCK * i, min(shortlist.limits[q] - norm, most))
             while passing:
                 place = BLOCK * i + lowest_bit(passing)
                 passing &= passing - 1
                 if not found.restricts() or found.admits(q, lists.rows[BLOCK * first + place]):
                     shortlist.add(q, BLOCK * first + place, self.scores[place] + norm)
+        if most < NO_LIMIT and shortlist.counts[q] >= shortlist.keep:
+            shortlist.limits[q] = min(shortlist.limits[q], most + norm)
 
 
 class Everything(Struct):

@@ -11,7 +11,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from cbindex.arrays import Array
-from cbindex.kernels.emit import I1, I8, I32, I64, Emitter, Value, primitive
+from cbindex.kernels.emit import I1, I8, I16, I32, I64, Emitter, Value, Vector, primitive
 from cbindex.kernels.jit import inline
 
 LINE = 64  # bytes in a cache line
@@ -94,6 +94,21 @@ def prefetch_bytes(address: int, size: int) -> None:
 @primitive(int, int)
 def lowest_bit(b: Emitter, word: Value) -> Value:
     return b.cttz(word, I1(1))
+
+
+@primitive(int, int, int, int)
+def squared_byte_gaps(b: Emitter, first: Value, second: Value, size: Value) -> Value:
+    """The squared distance between two strings of up to 2**16 uint8."""
+    lanes, rest, stop = b.variable(Vector(I32, 16)([0] * 16)), b.variable(I64(0)), b.and_(size, I64(-32))
+    with b.loop(stop, 32) as offset:
+        gaps = b.sub(*(b.zext(b.read(Vector(I8, 32), side, offset), Vector(I16, 32)) for side in (first, second)))
+        wide = b.sext(gaps, Vector(I32, 32))
+        squares = b.mul(wide, wide)
+        b.update(lanes, b.add, b.add(*(b.pick(squares, list(range(side, 32, 2))) for side in (0, 1))))
+    with b.loop(size, 1, stop) as offset:
+        gap = b.sub(*(b.zext(b.read(I8, side, offset), I64) for side in (first, second)))
+        b.update(rest, b.add, b.mul(gap, gap))
+    return b.add(b.zext(b.fold(b.load(lanes), b.add), I64), b.load(rest))
 
 
 @primitive(int, int, int, int)

@@ -182,11 +182,8 @@ def _read_field(context: Any, builder: Any, kind: StructType, address: Any, name
     return array._getvalue()
 
 
-def _unbox_address(_: StructType, value: Any, unboxing: Any) -> Any:
-    address = unboxing.pyapi.object_getattr_string(value, "address")
-    native = unboxing.pyapi.long_as_longlong(address)
-    unboxing.pyapi.decref(address)
-    return NativeValue(native)
+def _unbox_address(_: StructType, address: Any, unboxing: Any) -> Any:
+    return NativeValue(unboxing.pyapi.long_as_longlong(address))
 
 
 register_model(StructType)(lambda manager, kind: models.PrimitiveModel(manager, kind, WORD))

@@ -20,19 +20,19 @@ class Formula(Struct):
 class L2(Formula):
     @inline
     def distance(self, query: int, row: int, like: Array, dim: int) -> float:
-        return math.sqrt(sums.squared_gaps(query, row, like, dim, 0.0))
+        return math.sqrt(sums.squared_gaps(query, row, like, dim))
 
 
 class L1(Formula):
     @inline
     def distance(self, query: int, row: int, like: Array, dim: int) -> float:
-        return sums.gaps(query, row, like, dim, 0.0)
+        return sums.gaps(query, row, like, dim)
 
 
 class LInfinity(Formula):
     @inline
     def distance(self, query: int, row: int, like: Array, dim: int) -> float:
-        return sums.widest_gap(query, row, like, dim, 0.0)
+        return sums.widest_gap(query, row, like, dim)
 
 
 class Minkowski(Formula):
@@ -40,19 +40,23 @@ class Minkowski(Formula):
 
     @inline
     def distance(self, query: int, row: int, like: Array, dim: int) -> float:
-        return float(sums.powered_gaps(query, row, like, dim, self.p) ** (1 / self.p))
+        total = sums.powered_gaps(query, row, like, dim, self.p, 1.0)
+        if 1e-280 < total < math.inf:
+            return float(total ** (1 / self.p))
+        widest = sums.widest_gap(query, row, like, dim)  # the powers left float64's range; those of ratios cannot
+        return float(widest and widest * sums.powered_gaps(query, row, like, dim, self.p, widest) ** (1 / self.p))
 
 
 class Dot(Formula):
     @inline
     def distance(self, query: int, row: int, like: Array, dim: int) -> float:
-        return 0.0 - sums.products(query, row, like, dim, 0.0)
+        return 0.0 - sums.products(query, row, like, dim)
 
 
 class Cosine(Formula):
     @inline
     def distance(self, query: int, row: int, like: Array, dim: int) -> float:
-        product, query_norm, row_norm = sums.products_and_norms(query, row, like, dim, 0.0)
+        product, query_norm, row_norm = sums.products_and_norms(query, row, like, dim)
         return cosine_distance(product, query_norm, row_norm)
 
 
@@ -67,19 +71,19 @@ def cosine_distance(product: float, query_norm: float, row_norm: float) -> float
 class Hellinger(Formula):
     @inline
     def distance(self, query: int, row: int, like: Array, dim: int) -> float:
-        return math.sqrt(sums.squared_root_gaps(query, row, like, dim, 0.0) / 2)
+        return math.sqrt(sums.squared_root_gaps(query, row, like, dim) / 2)
 
 
 class ChiSquare(Formula):
     @inline
     def distance(self, query: int, row: int, like: Array, dim: int) -> float:
-        return sums.chi_squares(query, row, like, dim, 0.0) / 2
+        return sums.chi_squares(query, row, like, dim) / 2
 
 
 class Intersection(Formula):
     @inline
     def distance(self, query: int, row: int, like: Array, dim: int) -> float:
-        overlap, query_mass, row_mass = sums.overlap_and_masses(query, row, like, dim, 0.0)
+        overlap, query_mass, row_mass = sums.overlap_and_masses(query, row, like, dim)
         mass = min(query_mass, row_mass)
         return max(1 - overlap / mass, 0.0) if mass else 1.0
 
@@ -87,7 +91,7 @@ class Intersection(Formula):
 class KullbackLeibler(Formula):
     @inline
     def distance(self, query: int, row: int, like: Array, dim: int) -> float:
-        return sums.divergences(query, row, like, dim, 0.0)
+        return sums.divergences(query, row, like, dim)
 
 
 class Hamming(Formula):
@@ -123,5 +127,5 @@ class Mahalanobis(Formula):
         for j in range(dim):
             work[j] = read(query + 8 * j, work) - read(row + like.itemsize * j, like)
         for j in range(dim):
-            total += sums.products(address_of(work), address_of(self.whitening, j), work, j + 1, 0.0) ** 2
+            total += sums.products(address_of(work), address_of(self.whitening, j), work, j + 1) ** 2
         return math.sqrt(total)

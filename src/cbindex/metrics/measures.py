@@ -1,8 +1,10 @@
 """Exact distances from a query to a run of stored rows: what a collector's `measure` points at."""
 
+import math
+
 from cbindex.arrays import Array
 from cbindex.kernels.jit import inline, kernel
-from cbindex.kernels.memory import address_of, differing_bits, read, write
+from cbindex.kernels.memory import address_of, differing_bits, read, squared_byte_gaps, write
 from cbindex.kernels.sparse import SparseRows
 from cbindex.kernels.structs import Struct
 from cbindex.metrics.formulas import Formula, cosine_distance
@@ -30,6 +32,21 @@ class DenseMeasure(Measure):
     def distance(self, q: int, chunk: int, row: int) -> float:
         dim = self.queries.shape[1]
         start = chunk + (row & self.in_chunk) * dim * self.like.itemsize
+        return self.formula.distance(address_of(self.queries, q), start, self.like, dim)
+
+
+class ByteMeasure(DenseMeasure):
+    """`l2` on rows of bytes. A query of bytes gets the same distances from integers, several times faster."""
+
+    narrowed: Array  # uint8 (capacity, dim)
+    is_narrow: Array  # bool (capacity,)
+
+    @inline
+    def distance(self, q: int, chunk: int, row: int) -> float:
+        dim = self.queries.shape[1]
+        start = chunk + (row & self.in_chunk) * dim
+        if self.is_narrow[q]:
+            return math.sqrt(squared_byte_gaps(address_of(self.narrowed, q), start, dim))
         return self.formula.distance(address_of(self.queries, q), start, self.like, dim)
 
 

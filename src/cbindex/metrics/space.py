@@ -32,14 +32,14 @@ class Space(Struct):
         dim, row, size = rows.shape[1], address_of(rows, i), 0.0
         if len(self.whitening):
             for j in range(dim):
-                points[i, j] = sums.products(row, address_of(self.whitening, j), rows, j + 1, 0.0)
-                size += math.sqrt(sums.products_and_norms(row, address_of(self.whitening, j), rows, j + 1, 0.0)[2])
-            return ROUNDING * size * math.sqrt(sums.products(row, row, rows, dim, 0.0))
+                points[i, j] = sums.products(row, address_of(self.whitening, j), rows, j + 1)
+                size += math.sqrt(sums.products_and_norms(row, address_of(self.whitening, j), rows, j + 1)[2])
+            return ROUNDING * size * math.sqrt(sums.products(row, row, rows, dim))
         if self.root:
             for j in range(dim):
                 points[i, j] = math.sqrt(rows[i, j] / 2)
         elif self.unit:
-            length = math.sqrt(sums.products(row, row, rows, dim, 0.0))
+            length = math.sqrt(sums.products(row, row, rows, dim))
             inverse = 1 / length if length else 0.0
             for j in range(dim):
                 points[i, j] = rows[i, j] * inverse
@@ -47,7 +47,7 @@ class Space(Struct):
             for j in range(dim):
                 points[i, j] = rows[i, j] * self.scales[j]
         point = address_of(points, i)
-        return ROUNDING * math.sqrt(dim * sums.products(point, point, points, dim, 0.0))
+        return ROUNDING * math.sqrt(dim * sums.products(point, point, points, dim))
 
 
 @kernel

@@ -12,16 +12,16 @@ from cbindex.kernels.emit import F64, I64, LIKE, Emitter, Result, Value, Vector,
 
 KL_FLOOR = 1e-12  # stands in for an empty bin of the row, where the divergence would be infinite
 
-Terms: TypeAlias = Callable[[Emitter, Value, Value, Value], list[Value]]
+Terms: TypeAlias = Callable[..., list[Value]]
 
 
-def _summed(result: type[Result], largest: bool = False) -> Callable[[Terms], Callable[..., Result]]:
-    """Make `f(query, row, like, dim, p)` from `terms(b, q, x, p)`; the row has the dtype of the array `like`."""
+def _summed(result: type[Result], largest: bool = False, numbers: int = 0) -> Callable[[Terms], Callable[..., Result]]:
+    """Make `f(query, row, like, dim, *numbers)` from `terms(b, q, x, *numbers)`; `like` has the row's dtype."""
 
     count = len(get_args(result)) or 1
 
     def define(terms: Terms) -> Callable[..., Result]:
-        def emit(b: Emitter, query: Value, row: Value, like: Any, dim: Value, p: Value) -> Value:
+        def emit(b: Emitter, query: Value, row: Value, like: Any, dim: Value, *given: Value) -> Value:
             combine = b.greatest if largest else b.fadd
             size = b.context.get_abi_sizeof(like)
             widen = b.uitofp if isinstance(like, ir.IntType) else b.fpext if size == 4 else lambda value, _: value
@@ -33,13 +33,14 @@ def _summed(result: type[Result], largest: bool = False) -> Callable[[Terms], Ca
                 with b.loop(stop, lanes, start) as j:
                     q = b.read(wide, query, b.mul(j, I64(8)))
                     x = widen(b.read(stored, row, b.mul(j, I64(size))), wide)
-                    for slot, term in zip(slots, terms(b, q, x, b.splat(p, lanes) if lanes > 1 else p), strict=True):
+                    spread = (b.splat(number, lanes) if lanes > 1 else number for number in given)
+                    for slot, term in zip(slots, terms(b, q, x, *spread), strict=True):
                         b.update(slot, combine, term)
                 totals, start = [b.load(slot) for slot in slots], stop
             return tuple(totals) if count > 1 else totals[0]
 
         emit.__name__ = terms.__name__
-        return primitive(result, int, int, LIKE, int, float)(emit)
+        return primitive(result, int, int, LIKE, int, *[float] * numbers)(emit)
 
     return define
 
@@ -53,52 +54,52 @@ def _gap(b: Emitter, q: Value, x: Value) -> Value:
 
 
 @_summed(float)
-def squared_gaps(b: Emitter, q: Value, x: Value, _: Value) -> list[Value]:
+def squared_gaps(b: Emitter, q: Value, x: Value) -> list[Value]:
     return [_square(b, b.fsub(q, x))]
 
 
 @_summed(float)
-def gaps(b: Emitter, q: Value, x: Value, _: Value) -> list[Value]:
+def gaps(b: Emitter, q: Value, x: Value) -> list[Value]:
     return [_gap(b, q, x)]
 
 
 @_summed(float, largest=True)
-def widest_gap(b: Emitter, q: Value, x: Value, _: Value) -> list[Value]:
+def widest_gap(b: Emitter, q: Value, x: Value) -> list[Value]:
     return [_gap(b, q, x)]
 
 
-@_summed(float)
-def powered_gaps(b: Emitter, q: Value, x: Value, p: Value) -> list[Value]:
-    return [b.math("pow", _gap(b, q, x), p)]
+@_summed(float, numbers=2)
+def powered_gaps(b: Emitter, q: Value, x: Value, p: Value, unit: Value) -> list[Value]:
+    return [b.math("pow", b.fdiv(_gap(b, q, x), unit), p)]
 
 
 @_summed(float)
-def products(b: Emitter, q: Value, x: Value, _: Value) -> list[Value]:
+def products(b: Emitter, q: Value, x: Value) -> list[Value]:
     return [b.fmul(q, x)]
 
 
 @_summed(tuple[float, float, float])
-def products_and_norms(b: Emitter, q: Value, x: Value, _: Value) -> list[Value]:
+def products_and_norms(b: Emitter, q: Value, x: Value) -> list[Value]:
     return [b.fmul(q, x), _square(b, q), _square(b, x)]
 
 
 @_summed(float)
-def squared_root_gaps(b: Emitter, q: Value, x: Value, _: Value) -> list[Value]:
+def squared_root_gaps(b: Emitter, q: Value, x: Value) -> list[Value]:
     return [_square(b, b.fsub(b.math("sqrt", q), b.math("sqrt", x)))]
 
 
 @_summed(float)
-def chi_squares(b: Emitter, q: Value, x: Value, _: Value) -> list[Value]:
+def chi_squares(b: Emitter, q: Value, x: Value) -> list[Value]:
     return [b.fdiv(_square(b, b.fsub(q, x)), b.greatest(b.fadd(q, x), constant(q, 1e-300)))]
 
 
 @_summed(tuple[float, float, float])
-def overlap_and_masses(b: Emitter, q: Value, x: Value, _: Value) -> list[Value]:
+def overlap_and_masses(b: Emitter, q: Value, x: Value) -> list[Value]:
     return [b.least(q, x), q, x]
 
 
 @_summed(float)
-def divergences(b: Emitter, q: Value, x: Value, _: Value) -> list[Value]:
+def divergences(b: Emitter, q: Value, x: Value) -> list[Value]:
     zero = constant(q, 0.0)
     ratio = b.fdiv(q, b.select(b.fcmp_ordered(">", x, zero), x, constant(q, KL_FLOOR)))
     return [b.fmul(q, b.math("log", b.select(b.fcmp_ordered(">", q, zero), ratio, constant(q, 1.0))))]

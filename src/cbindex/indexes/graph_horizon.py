@@ -1,0 +1,59 @@
+"""When a walk on a graph stops."""
+
+import numpy as np
+
+from cbindex.arrays import Array
+from cbindex.kernels.jit import inline
+from cbindex.kernels.memory import address_of
+from cbindex.kernels.shortlist import NO_LIMIT, whole_blocks
+from cbindex.kernels.simd import least_slot
+from cbindex.kernels.structs import Struct
+
+STRETCH = 4  # a walk expands from 1 / this to this many times the beam's width
+_CLOSING = 1 / 24  # makes the nodes expanded about equal to the width, on rows with a local dimension of 24
+_WORST, _ADMITTED, _NORM, _LIMIT = range(4)  # places in `Horizon.state`; the first holds a place in `nearest`
+
+
+class Horizon(Struct):
+    """The greatest estimate that is worth expanding: a little beyond the k-th best node (Al-Jazzazi et al. 2025).
+
+    It closes in as nodes are expanded, so that a typical query stops after about `width`, and an easy one sooner.
+    """
+
+    width: int
+    depth: int  # k, or a few more
+    floor: float  # added to the k-th score, which under `dot` is no distance
+    nearest: Array  # float32: the `depth` least scores, negated, padded with +inf
+    state: Array  # float64: see _WORST
+
+    @classmethod
+    def prepare(cls, width: int, k: int, floor: float) -> "Horizon":
+        depth = max(k or 10, 5)
+        return cls(width, depth, floor, np.full(whole_blocks(depth), np.inf, np.float32), np.zeros(4))
+
+    @inline
+    def restart(self, norm: float) -> None:
+        """`norm` turns a score into a squared distance."""
+        for place in range(self.depth):
+            self.nearest[place] = -NO_LIMIT
+        self.state[_WORST], self.state[_ADMITTED], self.state[_NORM], self.state[_LIMIT] = 0, 0, norm, NO_LIMIT
+
+    @inline
+    def admit(self, score: np.float32) -> None:
+        self.state[_ADMITTED] += 1
+        if -score > self.nearest[int(self.state[_WORST])]:
+            self.nearest[int(self.state[_WORST])] = -score
+            self.state[_WORST] = least_slot(address_of(self.nearest), len(self.nearest))
+
+    @inline
+    def limit(self) -> np.float32:
+        return np.float32(self.state[_LIMIT])
+
+    @inline
+    def update(self, expanded: int) -> None:
+        """Call it after each node. It takes a power, so it acts on every fourth."""
+        kth, admitted = -self.nearest[int(self.state[_WORST])], self.state[_ADMITTED]
+        if expanded % 4 == 0 and STRETCH * expanded >= self.width and admitted >= self.depth:
+            depth = self.depth * expanded / admitted  # among all nodes, filtered or not
+            ratio = (self.width * (self.width / depth) ** 2 / expanded) ** _CLOSING
+            self.state[_LIMIT] = min(kth + (ratio - 1) * (max(kth + self.state[_NORM], 0) + self.floor), NO_LIMIT)
