@@ -11,7 +11,7 @@ from cbindex.kernels.structs import Struct
 
 STRETCH = 4  # a walk expands from 1 / this to this many times the beam's width
 _CLOSING = 1 / 24  # makes the nodes expanded about equal to the width, on rows with a local dimension of 24
-_WORST, _ADMITTED, _NORM, _LIMIT = range(4)  # places in `Horizon.state`; the first holds a place in `nearest`
+_WORST, _ADMITTED, _NORM, _RADIUS, _LIMIT = range(5)  # places in `Horizon.state`; the first holds a place in `nearest`
 
 
 class Horizon(Struct):
@@ -29,14 +29,15 @@ class Horizon(Struct):
     @classmethod
     def prepare(cls, width: int, k: int, floor: float) -> "Horizon":
         depth = max(k or 10, 5)
-        return cls(width, depth, floor, np.full(whole_blocks(depth), np.inf, np.float32), np.zeros(4))
+        return cls(width, depth, floor, np.full(whole_blocks(depth), np.inf, np.float32), np.zeros(5))
 
     @inline
-    def restart(self, norm: float) -> None:
-        """`norm` turns a score into a squared distance."""
+    def restart(self, norm: float, radius: float) -> None:
+        """`norm` turns a score into a squared distance. It never closes in past the score `radius`."""
         for place in range(self.depth):
             self.nearest[place] = -NO_LIMIT
-        self.state[_WORST], self.state[_ADMITTED], self.state[_NORM], self.state[_LIMIT] = 0, 0, norm, NO_LIMIT
+        state = self.state
+        state[_WORST], state[_ADMITTED], state[_NORM], state[_RADIUS], state[_LIMIT] = 0, 0, norm, radius, NO_LIMIT
 
     @inline
     def admit(self, score: np.float32) -> None:
@@ -56,4 +57,5 @@ class Horizon(Struct):
         if expanded % 4 == 0 and STRETCH * expanded >= self.width and admitted >= self.depth:
             depth = self.depth * expanded / admitted  # among all nodes, filtered or not
             ratio = (self.width * (self.width / depth) ** 2 / expanded) ** _CLOSING
-            self.state[_LIMIT] = min(kth + (ratio - 1) * (max(kth + self.state[_NORM], 0) + self.floor), NO_LIMIT)
+            limit = kth + (ratio - 1) * (max(kth + self.state[_NORM], 0) + self.floor)
+            self.state[_LIMIT] = min(max(limit, self.state[_RADIUS]), NO_LIMIT)

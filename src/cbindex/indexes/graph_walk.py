@@ -140,7 +140,8 @@ def walk_beam(beam: Beam, found: Collector) -> None:
         step = fill_tables(query, network.axes, address_of(beam.tables))
         beam.shortlist.restart(0)
         beam.frontier.restart(0)
-        beam.horizon.restart(beam.norm(query))
+        norm = beam.norm(query)
+        beam.horizon.restart(norm, -np.inf if found.results.k else beam.ruler.score(q, found.reach(q)) - norm)
         while done < count:
             _expand(beam, found, q, beam.trail[done], query, step)
             done += 1

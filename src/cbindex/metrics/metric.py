@@ -23,6 +23,7 @@ _FORMULAS: dict[str, type[formulas.Formula]] = {
 _NORMS = {1.0: formulas.L1, 2.0: formulas.L2, np.inf: formulas.LInfinity}
 _FIXED_ORDERS = {"l2": 2.0, "l1": 1.0, "linf": np.inf, "cosine": 2.0, "hellinger": 2.0, "mahalanobis": 2.0}
 _LP = ("l2", "l1", "linf", "minkowski", "weighted")
+_TAKE_P = ("minkowski", "weighted")
 NAMES = (*_LP, "mahalanobis", *_FORMULAS, "asmk")
 
 _SELECTIVITY = 3  # ASMK cubes a match's similarity, and drops those under zero
@@ -45,7 +46,7 @@ class Metric:
         if not isinstance(name, str) or (name := name.lower()) not in NAMES:
             raise InputError(f"unknown metric {name!r}; choose from {', '.join(NAMES)}")
         for option, value, takes, needs in (
-            ("p", p, ("minkowski", "weighted"), "minkowski"),
+            ("p", p, _TAKE_P, "minkowski"),
             ("weights", weights, _LP, "weighted"),
             ("covariance", covariance, ("mahalanobis",), "mahalanobis"),
         ):
@@ -56,7 +57,7 @@ class Metric:
         if p is not None and not (isinstance(p, int | float | np.number) and p >= 1):
             raise InputError(f"p must be a number of at least 1, not {p!r}")
         metric = cls(
-            name, float(2 if p is None else p) if name in ("minkowski", "weighted") else _FIXED_ORDERS.get(name)
+            name, float(2 if p is None else p) if name in _TAKE_P else _FIXED_ORDERS.get(name)
         )
         if weights is not None:
             weights = _parameter("weights", weights, (dim,))
@@ -66,6 +67,16 @@ class Metric:
         if covariance is not None:
             return replace(metric, whitening=_whitening(_parameter("covariance", covariance, (dim, dim))))
         return metric
+
+    def options(self) -> dict[str, Any]:
+        """What `named` takes, besides the name and dim, to make it again."""
+        options: dict[str, Any] = {"p": self.p} if self.name in _TAKE_P else {}
+        if len(self.scales):
+            options["weights"] = self.scales ** (1 if self.p == np.inf else self.p or 1)
+        if len(self.whitening):
+            root = np.linalg.inv(self.whitening)
+            options["covariance"] = root @ root.T
+        return options
 
     @property
     def is_euclidean(self) -> bool:

@@ -57,13 +57,7 @@ def _stored(collection: Collection) -> tuple[Array | Sparse, str, dict[str, Any]
         raise InputError(f"the rows of {collection.name} carry payloads, which only the inverted file serves")
     with collection._reading() as view:
         metric = view.shelf.metric()
-    options: dict[str, Any] = {"idf": True} if schema["idf"] else {}
-    if metric.name in ("minkowski", "weighted"):
-        options["p"] = metric.p
-    if metric.scales.size:
-        options["weights"] = metric.scales ** (1 if metric.p == np.inf else metric.p or 1)
-    if metric.whitening.size:
-        options["covariance"] = np.linalg.inv(metric.whitening.T @ metric.whitening)
+    options = metric.options() | ({"idf": True} if schema["idf"] else {})
     return collection.get(collection.ids()), metric.name, options
 
 
