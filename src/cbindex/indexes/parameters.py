@@ -3,6 +3,7 @@
 import dataclasses
 import numbers
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, Self, dataclass_transform, get_args, get_type_hints
 
 from cbindex.errors import InputError
@@ -50,6 +51,7 @@ class Parameters:
         dataclasses.dataclass(frozen=True)(cls)
 
     @classmethod
+    @cache
     def described(cls) -> dict[str, Description]:
         hints = get_type_hints(cls)
         return {

@@ -1,5 +1,6 @@
 """Primitives on addresses and bits."""
 
+import math
 from collections.abc import Callable
 from types import NoneType
 from typing import Any
@@ -19,7 +20,7 @@ LINE = 64  # bytes in a cache line
 
 def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
     """Zeros that start on a cache line."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = int(math.prod(shape)) * np.dtype(dtype).itemsize
     memory = np.zeros(size + LINE, np.uint8)
     return np.ndarray(shape, dtype, memory.data, -memory.ctypes.data % LINE)
 

@@ -32,6 +32,7 @@ from cbindex.arrays import Array
 
 WORD = ir.IntType(64)
 _METHODS: dict[Any, Any] = {}
+_field_types = cache(get_type_hints)
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
@@ -83,7 +84,7 @@ class Struct:
             array = read(prefix + name)
             return array if array.ndim else array.item()
 
-        return cls(**{name: field(name, kind) for name, kind in get_type_hints(cls).items()})
+        return cls(**{name: field(name, kind) for name, kind in _field_types(cls).items()})
 
 
 class StructType(types.Type):  # type: ignore[misc]
