@@ -103,7 +103,6 @@ def test_a_fork_in_mid_query_harms_neither_side(tmp_path):
         assert (set(codes), agreed, agrees()) == ({0}, [], True)
 
 
-@pytest.mark.xfail(reason="Ctrl-C while a struct is unboxed lets its kernel start without it", run=False)
 def test_ctrl_c_in_add_and_optimize_leaves_whole_commits_and_a_usable_handle(tmp_path, monkeypatch):
     monkeypatch.setattr(transaction, "_STAGE_SIZE", 20_000)
 

@@ -65,8 +65,6 @@ def collection():
 
 @pytest.mark.parametrize("case", TOO_MUCH)
 def test_too_much_is_refused(collection, case):
-    if case == "range":
-        pytest.xfail("hits are gathered until they pass the limit, which takes gigabytes")
     attempt, limit = TOO_MUCH[case]
 
     def capped():

@@ -11,6 +11,7 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.collection.hits import Hits
+from cbindex.collection.ids import is_one
 from cbindex.collection.manifest import AUTOMATIC, Manifest
 from cbindex.collection.segment import Shelf
 from cbindex.collection.view import View
@@ -123,39 +124,39 @@ class Collection:
         **parameters: Any,
     ) -> Hits:
         """All rows within `radius`, its boundary included. The options are those of `search`."""
-        with self._reading() as view:
+        with self.reading() as view:
             return view.searcher.range(queries, radius, recall, where, index, threads, parameters)
 
     def get(self, ids: Any) -> Any:
         """The stored rows, in the order asked: an array, a scipy CSR array, or `SparseRows` if they have payloads."""
-        with self._reading() as view:
+        with self.reading() as view:
             rows = view.get(ids)
             if isinstance(rows, SparseRows):
                 return rows if view.schema.payload else rows.tocsr()
-            return rows[0] if _is_one(ids) else rows
+            return rows[0] if is_one(ids) else rows
 
     def metadata(self, ids: Any) -> Any:
         """A dict for each id, or the dict of a single id."""
-        with self._reading() as view:
+        with self.reading() as view:
             records = view.metadata(ids)
-        return records[0] if _is_one(ids) else records
+        return records[0] if is_one(ids) else records
 
     def ids(self, where: Where = None) -> Array:
         """The ids of all rows, or of those that pass a filter, in insertion order."""
-        with self._reading() as view:
+        with self.reading() as view:
             return view.ids(where)
 
     def __len__(self) -> int:
-        with self._reading() as view:
+        with self.reading() as view:
             return len(view)
 
     def __contains__(self, id: Any) -> bool:
-        with self._reading() as view:
+        with self.reading() as view:
             return isinstance(id, str) == view.manifest.text_ids and bool(view.locate([id], strict=False)[1])
 
     @property
     def _manifest(self) -> Manifest:
-        with self._reading() as view:
+        with self.reading() as view:
             return view.manifest
 
     @property
@@ -186,7 +187,7 @@ class Collection:
 
     def info(self) -> dict[str, Any]:
         """A description that JSON can hold. `bytes` counts the rows, and each index, the engine's own included."""
-        with self._reading() as view:
+        with self.reading() as view:
             manifest = view.manifest
 
             def size(bundle: str) -> int:
@@ -223,7 +224,8 @@ class Collection:
         return f"<cbindex.Collection {self.name!r} in {str(self.path)!r}>"
 
     @contextmanager
-    def _reading(self) -> Iterator[View]:
+    def reading(self) -> Iterator[View]:
+        """One commit, held for the block. For the packages of cbindex: a `View` is no part of the public API."""
         with self._environment.pinned() as snapshot:
             yield self._view(snapshot)
 
@@ -273,7 +275,3 @@ def _following(seen: _Seen | None, encoded: Array, shelve: Any) -> View:
         return seen.view
     manifest = Manifest.decode(encoded)
     return View(manifest, shelve(manifest, seen.view.shelf if seen else None))
-
-
-def _is_one(ids: Any) -> bool:
-    return isinstance(ids, str) or not np.iterable(ids)

@@ -46,3 +46,8 @@ def refuse_repeats(ids: Array) -> None:
     for row, item in enumerate(ids.tolist()):
         if seen.setdefault(item, row) != row:
             raise InputError(f"row {row} repeats the id {item!r} of row {seen[item]}")
+
+
+def is_one(ids: Any) -> bool:
+    """Whether it is a single id, and not a sequence of them."""
+    return isinstance(ids, str) or not np.iterable(ids)

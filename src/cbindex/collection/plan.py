@@ -9,6 +9,7 @@ import numpy as np
 from cbindex import limits
 from cbindex.arrays import Array
 from cbindex.collection.driver import Program, answer
+from cbindex.collection.measuring import Asked, holds_bytes, measure_for
 from cbindex.collection.schema import Rows, Schema, complaint
 from cbindex.collection.segment import Segment
 from cbindex.errors import InputError
@@ -17,8 +18,8 @@ from cbindex.kernels.collector import FOUND, NODES, ROW_BITS, ROWS, SCAN_RUN, Co
 from cbindex.kernels.jit import bind
 from cbindex.kernels.memory import aligned
 from cbindex.kernels.sparse import SparseRows
-from cbindex.metrics.measures import ByteMeasure, DenseMeasure, Measure, SelectiveMeasure, UnionMeasure, measure_rows
-from cbindex.metrics.metric import Metric, agreement_table
+from cbindex.metrics.measures import measure_rows
+from cbindex.metrics.metric import Metric
 
 Prepare: TypeAlias = Callable[[Request], Walk]
 
@@ -52,8 +53,9 @@ class Plan:
         self.queries = self._queries(room)
         packed = schema.metric == "hamming"
         self.inbox = aligned((room.queries, schema.width), np.uint8) if packed else self.queries.given
-        columns = schema.dim if any(map(self._holds_bytes, (stage.segment for stage in stages))) else 0
-        self._narrowing = aligned((room.queries, columns), np.uint8), np.zeros(room.queries, bool)
+        columns = schema.dim if any(holds_bytes(schema, metric, stage.segment) for stage in stages) else 0
+        narrowing = aligned((room.queries, columns), np.uint8), np.zeros(room.queries, bool)
+        self._asked = Asked(self.inbox, self.queries.terms, *narrowing)
         self.results = _results(k, room)
         self.ordered = self.results if k else _results(k, room)
         # What the commonest call touches, sliced ahead of time.
@@ -71,9 +73,7 @@ class Plan:
         id_tables = [_id_table(stage.segment, number) for number, stage in enumerate(stages)]
         least = 0.0 if metric.needs_non_negative else -limits.MAGNITUDE
         tables = np.array(walks, np.int64).reshape(-1, 3), np.array(id_tables, np.int64).reshape(-1, 2)
-        self._program = Program(
-            self.queries, self.results, self.ordered, metric.space, least, *self._narrowing, *tables
-        )
+        self._program = Program(self.queries, self.results, self.ordered, metric.space, least, *narrowing, *tables)
         self._answer, self._address = answer.unchecked(self._program, 0, 0.0), self._program.address
 
     def _queries(self, room: Room) -> Queries:
@@ -90,26 +90,10 @@ class Plan:
         return Queries(given, points, terms, np.zeros(count), schema.metric == "cosine", hidden)
 
     def _collector(self, stage: Stage, number: int) -> Collector:
-        measure = bind(measure_rows, self._measure(stage.segment), 0, 0, 0, 0, 0)
+        measure = bind(measure_rows, measure_for(self._schema, self._metric, stage.segment, self._asked), 0, 0, 0, 0, 0)
         allowed = np.empty(0, bool) if stage.allowed is None else stage.allowed
         rows, base = stage.segment.stored, number << ROW_BITS
         return Collector(self.queries, self.results, rows, measure, allowed, base, np.zeros(SCAN_RUN))
-
-    def _holds_bytes(self, segment: Segment) -> bool:
-        plain = self._metric.name == "l2" and not self._metric.space.maps()
-        return plain and not self._schema.sparse and segment.dtype == "uint8"
-
-    def _measure(self, segment: Segment) -> Measure:
-        layout, metric = (np.empty(0, segment.dtype), (1 << segment.shift) - 1), self._metric
-        if self._holds_bytes(segment):
-            return ByteMeasure(*layout, metric.formula(), self.inbox, *self._narrowing)
-        if not self._schema.sparse:
-            return DenseMeasure(*layout, metric.formula(), self.inbox)
-        sparse = (*layout, segment.starts, self.queries.terms, metric.scales)
-        if metric.name == "asmk":
-            return SelectiveMeasure(*sparse, agreement_table(self._schema.payload))
-        longest = min(self._schema.dim, int(np.diff(segment.starts).max()) + self.room.entries)
-        return UnionMeasure(*sparse, metric.unscaled_formula(), np.zeros((2, longest)))
 
     def load(self, rows: Rows) -> None:
         if isinstance(rows, SparseRows):

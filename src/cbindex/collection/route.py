@@ -71,31 +71,42 @@ class Route:
             count = min(left, 4 * workers * most)  # then the pace is looked at again
             chunks = -(-count // (most * workers)) * workers
             spans = [slice(done + span.start, done + span.stop) for span in slices(count, -(-count // chunks))]
-            parts += in_parallel(lambda span: self._run_chunk(rows[span], radius, span.start, hits), spans, workers)
+            parts += in_parallel(lambda span: self._run_chunk(rows, span, radius, hits), spans, workers)
             done += count
         return Found.concatenate(parts)
 
-    def _run_chunk(self, rows: Rows, radius: float, first: int, hits: list[int]) -> Found:
-        size, entries, needed = len(rows), len(rows.columns) if isinstance(rows, SparseRows) else 0, 0
-        while True:
-            plan = self.plan(entries, needed)
-            plan.load(rows)
-            start = time.perf_counter()
-            plan.run(size, radius, first)
-            self._pace = max((time.perf_counter() - start) / size, 1e-8)
-            needed = plan.range_hits
-            if sum(hits) + needed > limits.HITS:
-                raise InputError(f"this range holds over {limits.HITS:,} hits; use a smaller radius or fewer queries")
-            if needed <= plan.room.hits:
-                break
-            needed += needed // 4
+    def _run_chunk(self, rows: Rows, span: slice, radius: float, hits: list[int]) -> Found:
+        size, plan = span.stop - span.start, self._answered(rows, span, radius)
+        while (needed := plan.range_hits) > plan.room.hits:
+            _check_hits(sum(hits) + needed)
+            if not span.start and needed * len(rows) > limits.HITS * size:
+                self._count_hits(rows, radius, size)
+            plan = self._answered(rows, span, radius, needed + needed // 4)
         hits.append(needed)
+        _check_hits(sum(hits))
         used, counts = size * self.k or needed, plan.results.counts[:size].copy()
         found = Found(
             plan.ordered.positions[:used].copy(), plan.ordered.distances[:used].copy(), counts, plan.stats.copy()
         )
         self.idle.append(plan)
         return found
+
+    def _answered(self, rows: Rows, span: slice, radius: float, hits: int = 0) -> Plan:
+        chunk = rows[span]
+        plan = self.plan(len(chunk.columns) if isinstance(chunk, SparseRows) else 0, hits)
+        plan.load(chunk)
+        start = time.perf_counter()
+        plan.run(len(chunk), radius, span.start)
+        self._pace = max((time.perf_counter() - start) / len(chunk), 1e-8)
+        return plan
+
+    def _count_hits(self, rows: Rows, radius: float, size: int) -> None:
+        """A plan counts the hits that it has no room for, so a range can be refused before it takes gigabytes."""
+        total = 0
+        for span in slices(len(rows), size):
+            plan = self._answered(rows, span, radius)
+            _check_hits(total := total + plan.range_hits)
+            self.idle.append(plan)
 
     def text_ids(self, positions: Array) -> Array:
         """The strings for what a plan gave as ids."""
@@ -104,3 +115,8 @@ class Route:
             here = positions >> ROW_BITS == number
             ids[here] = stage.segment.ids(positions[here] - (number << ROW_BITS))
         return ids
+
+
+def _check_hits(count: int) -> None:
+    if count > limits.HITS:
+        raise InputError(f"this range holds over {limits.HITS:,} hits; use a smaller radius or fewer queries")

@@ -82,7 +82,7 @@ class Store:
 
     def create(self, name: str, dim: int, metric: str = "l2", **options: Any) -> Collection:
         """Make a collection, with the options of `cbindex.create`."""
-        return self._create(name, *_design(dim, metric, **options))
+        return self._create(name, *designed(dim, metric, **options))
 
     def _create(self, name: str, schema: Schema, metric: Metric, indexes: dict[str, IndexEntry]) -> Collection:
         with self._folder.writing() as pending:
@@ -108,7 +108,7 @@ class Store:
         """Verify every checksum, and that each index still leads to its rows. An empty list means all is well."""
         damage = list(damaged_blobs(self._folder))
         for name in self.names:
-            damage += damage_in(name, Collection(self._folder, name)._reading, self._folder.environment)
+            damage += damage_in(name, Collection(self._folder, name).reading, self._folder.environment)
         return damage
 
     def compact(self) -> None:
@@ -145,7 +145,7 @@ class Store:
         return vars(self) | {"_collections": {}}
 
 
-def _design(
+def designed(
     dim: int,
     metric: str,
     *,
@@ -162,7 +162,7 @@ def _design(
 ) -> tuple[Schema, Metric, dict[str, IndexEntry]]:
     if unknown:
         raise InputError(
-            f"a collection has no option {min(unknown)!r}; it takes {', '.join(_design.__kwdefaults__ or ())}"
+            f"a collection has no option {min(unknown)!r}; it takes {', '.join(designed.__kwdefaults__ or ())}"
         )
     dim = whole_number("dim", dim, 1, limits.SPARSE_DIM if sparse else limits.DENSE_DIM)
     chosen = Metric.named(metric, dim, p, weights, covariance)
@@ -178,7 +178,7 @@ def create(
     Options: `dtype` (float32, float64 or uint8), `sparse`, `seed`; `p`, `weights` or `covariance` for the metric;
     `idf` and `payload` (bytes per entry) for sparse rows; `auto_index=False` to build only what `create_index` names.
     """
-    design = _design(dim, metric, **options)  # first, so that a bad option leaves no folder behind
+    design = designed(dim, metric, **options)  # first, so that a bad option leaves no folder behind
     store = Store(path)
     return Collection(store._folder, store._create(name, *design).name, owns_folder=True)
 

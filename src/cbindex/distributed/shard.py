@@ -26,7 +26,7 @@ def query(method: str, queries: Any, reach: float, options: dict[str, Any], stor
 
 def check_ids(example: Array, fresh: Array, store: Store) -> int:
     """Refuse ids of another kind than its own, and `fresh` ones that it has. Returns the least number it never used."""
-    with store[DEFAULT_NAME]._reading() as view:
+    with store[DEFAULT_NAME].reading() as view:
         as_ids(example, view.manifest.text_ids)
         if taken := view.locate(fresh, strict=False)[1]:
             raise InputError(f"the id {fresh[taken[0][2]].tolist()[0]!r} exists; use upsert to replace it")

@@ -11,12 +11,12 @@ import xxhash
 from scipy import sparse
 
 from cbindex.arrays import Array
-from cbindex.collection.collection import Index, Where, _is_one
+from cbindex.collection.collection import Index, Where
 from cbindex.collection.hits import Hits
-from cbindex.collection.ids import as_ids, refuse_repeats
+from cbindex.collection.ids import as_ids, is_one, refuse_repeats
 from cbindex.collection.metadata import columns_of, records_of
 from cbindex.collection.schema import Schema, whole_number
-from cbindex.collection.store import PathLike, _design
+from cbindex.collection.store import PathLike, designed
 from cbindex.distributed import shard
 from cbindex.distributed.cluster import Cluster, Work
 from cbindex.errors import CbindexError, InputError, StoreError
@@ -125,12 +125,12 @@ class ShardedCollection:
         parts, order = self._fetched("get", ids)
         if self.sparse:
             return (type(parts[0]).concatenate(parts) if self._schema.payload else sparse.vstack(parts))[order]
-        return np.concatenate(parts)[order[0] if _is_one(ids) else order]
+        return np.concatenate(parts)[order[0] if is_one(ids) else order]
 
     def metadata(self, ids: Any) -> Any:
         parts, order = self._fetched("metadata", ids)
         records = np.array([record for part in parts for record in part], object)
-        return records[order[0]] if _is_one(ids) else records[order].tolist()
+        return records[order[0]] if is_one(ids) else records[order].tolist()
 
     def _fetched(self, method: str, given: Any) -> tuple[list[Any], Array]:
         """Each shard's part, and the order that puts their concatenation as it was asked for."""
@@ -193,7 +193,7 @@ def create(
     `path` is a folder on each worker's own disk, in which "{worker}" stands for the worker's name. The number of
     `shards`, by default that of the workers, cannot be changed later.
     """
-    if _design(dim, metric, **options)[0].idf:
+    if designed(dim, metric, **options)[0].idf:
         raise InputError("idf=True would weigh each shard by its own rows; scale the columns yourself, for all shards")
     cluster = Cluster(client, os.fspath(path))
     count = None if shards is None else whole_number("shards", shards, 1, _MOST_SHARDS)

@@ -33,7 +33,7 @@ def export(collection: Collection, path: str | Path) -> int:
         raise InputError(f"cannot export to {path}: its name should end in {', '.join(_WRITERS)}")
     if not path.parent.is_dir():
         raise InputError(f"cannot export to {path}: there is no folder {path.parent}")
-    with collection._reading() as view, TemporaryDirectory(prefix=".cbindex-", dir=path.parent) as folder:
+    with collection.reading() as view, TemporaryDirectory(prefix=".cbindex-", dir=path.parent) as folder:
         if not len(view) or view.schema.payload:
             raise InputError(f"nothing to export: {'the rows have payloads' if len(view) else 'there are no rows'}")
         try:
@@ -87,14 +87,8 @@ class _Table:
 
     def options(self) -> str:
         """The arguments of `Store.create` that make its like, as JSON."""
-        options, metric = dict(vars(self.schema)), self._view.shelf.metric()
-        if metric.name not in ("minkowski", "weighted"):
-            options["p"] = None
-        if len(metric.scales):
-            options["weights"] = (metric.scales ** (1 if metric.p == np.inf else metric.p or 1)).tolist()
-        if len(metric.whitening):
-            root = np.linalg.inv(metric.whitening)
-            options["covariance"] = (root @ root.T).tolist()
+        given = {name: np.asarray(value).tolist() for name, value in self._view.shelf.metric().options().items()}
+        options = vars(self.schema) | {"p": None} | given
         return json.dumps(options)
 
 

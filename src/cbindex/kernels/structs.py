@@ -32,7 +32,7 @@ from cbindex.arrays import Array
 
 WORD = ir.IntType(64)
 _METHODS: dict[Any, Any] = {}
-_field_types = cache(get_type_hints)
+_field_types: Callable[[type], dict[str, Any]] = cache(get_type_hints)
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from cbindex.arrays import Array
 from cbindex.kernels.jit import inline, kernel
 from cbindex.kernels.memory import address_of, differing_bits, read, squared_byte_gaps, write
@@ -68,7 +70,7 @@ class SparseMeasure(Measure):
         return origin + self.starts[row] * self.entry_size(), origin + self.starts[row + 1] * self.entry_size()
 
     @inline
-    def scale(self, column: int) -> float:
+    def scale(self, column: int | np.uint32) -> float:
         return self.scales[column] if len(self.scales) else 1.0
 
 
@@ -92,6 +94,30 @@ class UnionMeasure(SparseMeasure):
             work[1, length] = (read(entry + 4, self.like) if entry < end else 0.0) * scale * (held <= asked)
             term, entry, length = term + (asked <= held), entry + size * (held <= asked), length + 1
         return self.formula.distance(address_of(work), address_of(work, 1), work, length)
+
+
+class TableMeasure(UnionMeasure):
+    """The same with no merge, where a table of all columns is small: the row's columns, then the query's others."""
+
+    table: Array  # float64 (dim,), zero between calls
+
+    @inline
+    def distance(self, q: int, chunk: int, row: int) -> float:
+        queries, work, table, length = self.queries, self.work, self.table, np.uint64(0)
+        terms = range(np.uint64(queries.starts[q]), np.uint64(queries.starts[q + 1]))
+        for term in terms:
+            column = np.uint32(queries.columns[term])
+            table[column] = queries.values[term] * self.scale(column)
+        first, end = self.span(chunk, row)
+        for entry in range(first, end, self.entry_size()):
+            column = np.uint32(read(entry, queries.columns))
+            work[0, length], work[1, length] = table[column], read(entry + 4, self.like) * self.scale(column)
+            table[column], length = 0.0, length + np.uint64(1)
+        for term in terms:
+            column = np.uint32(queries.columns[term])
+            work[0, length], work[1, length] = table[column], 0.0  # a shared column now adds nothing
+            table[column], length = 0.0, length + np.uint64(1)
+        return self.formula.distance(address_of(work), address_of(work, 1), work, int(length))
 
 
 class SelectiveMeasure(SparseMeasure):

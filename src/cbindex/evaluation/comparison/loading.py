@@ -55,7 +55,7 @@ def _stored(collection: Collection) -> tuple[Array | Sparse, str, dict[str, Any]
     schema = collection.info()
     if schema["payload"]:
         raise InputError(f"the rows of {collection.name} carry payloads, which only the inverted file serves")
-    with collection._reading() as view:
+    with collection.reading() as view:
         metric = view.shelf.metric()
     options = metric.options() | ({"idf": True} if schema["idf"] else {})
     return collection.get(collection.ids()), metric.name, options

@@ -1,0 +1,42 @@
+"""Choosing how a segment's exact distances are computed."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cbindex.arrays import Array
+from cbindex.collection.schema import Schema
+from cbindex.collection.segment import Segment
+from cbindex.kernels.sparse import SparseRows
+from cbindex.metrics.measures import ByteMeasure, DenseMeasure, Measure, SelectiveMeasure, TableMeasure, UnionMeasure
+from cbindex.metrics.metric import Metric, agreement_table
+
+_MOST_TABLED = 1 << 20  # columns
+
+
+class Asked(NamedTuple):
+    """Where a plan keeps its queries, in each form that a measure reads."""
+
+    dense: Array  # float64, or packed bits under `hamming`
+    terms: SparseRows
+    narrowed: Array  # see `ByteMeasure`
+    is_narrow: Array
+
+
+def holds_bytes(schema: Schema, metric: Metric, segment: Segment) -> bool:
+    """Whether it takes a `ByteMeasure`."""
+    return metric.name == "l2" and not (metric.space.maps() or schema.sparse) and segment.dtype == "uint8"
+
+
+def measure_for(schema: Schema, metric: Metric, segment: Segment, asked: Asked) -> Measure:
+    layout = np.empty(0, segment.dtype), (1 << segment.shift) - 1
+    if holds_bytes(schema, metric, segment):
+        return ByteMeasure(*layout, metric.formula(), asked.dense, asked.narrowed, asked.is_narrow)
+    if not schema.sparse:
+        return DenseMeasure(*layout, metric.formula(), asked.dense)
+    sparse = (*layout, segment.starts, asked.terms, metric.scales)
+    if metric.name == "asmk":
+        return SelectiveMeasure(*sparse, agreement_table(schema.payload))
+    longest = int(np.diff(segment.starts).max()) + min(schema.dim, len(asked.terms.columns))
+    union = (*sparse, metric.unscaled_formula(), np.zeros((2, longest)))
+    return TableMeasure(*union, np.zeros(schema.dim)) if schema.dim <= _MOST_TABLED else UnionMeasure(*union)
