@@ -108,3 +108,11 @@ def test_parquet_as_pandas_saves_it(tmp_path):
     path.write_bytes(b"id,v0\n")
     with pytest.raises(cbindex.InputError, match="cannot read"):
         VectorFile(path)
+
+
+def test_any_float32_comes_back_from_csv_in_few_digits(copied, tmp_path):
+    rows = np.random.default_rng(0).integers(2**32, size=(500, 4), dtype=np.uint32).view(np.float32)
+    original = cbindex.create(dim=4, auto_index=False)
+    original.add([[0.1, -0.0, 1234.5678, 3e-7], *rows[(abs(rows) < 1e18).all(axis=1)]])
+    copied(original, ".csv")
+    assert (tmp_path / "rows.csv").read_text().splitlines()[1] == "0,0.1,-0.0,1234.5677,3e-07"

@@ -6,7 +6,9 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
+import cbindex
 from cbindex.errors import InputError
+from cbindex.evaluation import vector_text
 from cbindex.evaluation.vector_files import VectorFile
 from cbindex.evaluation.vector_text import TextLayout
 
@@ -144,3 +146,33 @@ def test_guesses_can_be_overruled(tmp_path):
 def test_a_faulty_table_names_the_line(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
         text_file(tmp_path, text).read()
+
+
+@pytest.mark.parametrize(("separator", "decimal"), [(",", "."), (";", ","), (",", ","), ("\t", "."), (" ", ".")])
+def test_blocks_of_lines_read_as_pandas_wrote_them(tmp_path, monkeypatch, separator, decimal):
+    """Notes of several lines fall on every place in a block, its end included."""
+    monkeypatch.setattr(vector_text, "_BLOCK", 1)
+    rows, notes = np.random.default_rng(0).normal(size=(400, 3)), ["a.b, c", 'say "x"', "é;"] * 7 + ["two\n\nlines"] * 2
+    frame = pd.DataFrame(rows[:, [2, 0, 1]], columns=["v2", "v0", "v1"]).assign(note=np.resize(notes, 400))
+    file = text_file(tmp_path, frame.to_csv(sep=separator, decimal=decimal, index_label="id"))
+    found = file.read()
+    assert (found.rows.tolist(), found.ids) == (rows.tolist(), list(range(400)))
+    assert found.metadata == frame[["note"]].to_dict("records")
+    assert [len(chunk.rows) for chunk in file.chunks(values=450)] == [150, 150, 100]
+
+
+def test_a_fault_after_whole_blocks_names_its_line(tmp_path, monkeypatch):
+    monkeypatch.setattr(vector_text, "_BLOCK", 1)
+    with pytest.raises(InputError, match="line 304: y is 'inf'"):
+        text_file(tmp_path, 'x,y,note\n1,2,"a\nb"\n' + "1,2,c\n" * 300 + "1,inf,c\n").read()
+
+
+def test_columns_of_metadata_are_stored_or_refused_as_dicts_are(tmp_path):
+    collection, path = cbindex.create(dim=3), tmp_path / "a.npz"
+    for fields, cause in [({"x": [0.0, 1, np.nan]}, "'x' of row 2"), ({"$x": [1, 2, 3]}, "row 0 has the field")]:
+        np.savez(path, data=ROWS[:3], **fields)
+        with pytest.raises(InputError, match=cause):
+            collection.add(ROWS[:3], metadata=VectorFile(path).read().metadata)
+    found = text_file(tmp_path, "v0,v1,v2,n,unused,a,a\n1,2,3,1,,x,\n1,2,3,1.0,,,y\n1,2,3,,,,\n").read()
+    stored = collection.metadata(collection.add(found.rows, metadata=found.metadata))
+    assert repr(stored) == "[{'n': 1, 'a': 'x'}, {'n': 1.0, 'a': 'y'}, {}]"

@@ -1,5 +1,6 @@
 """Ids: int64, or str in an array of objects."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,9 @@ def _from_objects(items: list[Any]) -> Array:
     kinds = set(map(type, items))
     if all(issubclass(kind, str) for kind in kinds):
         return np.array(items if kinds == {str} else [str(item) for item in items], object)
+    if kinds == {int}:
+        with suppress(OverflowError):
+            return np.array(items, np.int64)
     for row, item in enumerate(items):
         if isinstance(item, bool) or not isinstance(item, int | np.integer) or not -LARGEST - 1 <= item <= LARGEST:
             raise InputError(f"ids must be all strings or all 64-bit integers, but row {row} has {item!r}")

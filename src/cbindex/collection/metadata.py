@@ -4,6 +4,8 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,11 +17,14 @@ from cbindex.errors import InputError
 NULL, BOOLEAN, NUMBER, TEXT, NESTED = range(5)
 # A kind, a value that orders within the kind, and whether it is a float, so that 1 and 1.0 come back as they went in.
 Key: TypeAlias = tuple[int, Any, bool]
+_Mark = Enum("_Mark", "ABSENT")  # unlike a bare object, it is still itself in another process
+ABSENT: Any = _Mark.ABSENT  # in a field's values, where a row lacks it
+_SCALARS = {bool, int, float, str, type(None), _Mark}
 
 
 def key_of(value: Any) -> Key:
     """Raises ValueError or TypeError for what JSON cannot hold."""
-    value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+    value = _plain(value)
     if isinstance(value, str):
         return TEXT, str(value), False
     if isinstance(value, bool):
@@ -43,6 +48,23 @@ class Column:
     codes: Array  # int32 (rows,); -1 where the row lacks the field
 
 
+@dataclass(frozen=True, eq=False)
+class Records(Sequence[dict[str, Any]]):
+    """One dict per row, held as the columns of a file. A dict is made only if it is asked for."""
+
+    fields: Mapping[str, list[Any] | Array]  # at least one, each with a value or ABSENT per row
+
+    def __len__(self) -> int:
+        return len(next(iter(self.fields.values())))
+
+    def __getitem__(self, row: Any) -> Any:
+        picked = {name: _plain(values[row]) for name, values in self.fields.items()}
+        return Records(picked) if isinstance(row, slice) else {name: v for name, v in picked.items() if v is not ABSENT}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+
 def columns_of(records: Any, count: int) -> dict[str, Column]:
     """From one dict per row."""
     if records is None:
@@ -50,22 +72,49 @@ def columns_of(records: Any, count: int) -> dict[str, Column]:
     records = [records] if isinstance(records, Mapping) and count == 1 else records
     if isinstance(records, Mapping | str) or not isinstance(records, Sequence | np.ndarray) or len(records) != count:
         raise InputError(f"metadata must be a list with one dict per row, {count} in all")
-    fields: dict[str, tuple[dict[Key, int], list[int]]] = {}
+    columns: dict[str, Column] = {}
+    for name, values in (records.fields if isinstance(records, Records) else _by_field(records)).items():
+        if (column := _column(name, _plain(values))).keys:
+            _check_name(name, int(np.argmax(column.codes >= 0)), len(columns))
+            columns[name] = column
+    return columns
+
+
+def _by_field(records: Any) -> dict[str, list[Any]]:
+    fields: dict[str, list[Any]] = {}
     for row, record in enumerate(records):
         if not isinstance(record, dict | Mapping | None):
             raise InputError(f"the metadata of row {row} must be a dict, not {type(record).__name__}")
         for name, value in (record or {}).items():
             if name not in fields:
-                if not isinstance(name, str) or name.startswith("$") or len(fields) == limits.METADATA_FIELDS:
-                    most = limits.METADATA_FIELDS
-                    raise InputError(f"row {row} has the field {name!r}; use at most {most} names, not starting with $")
-                fields[name] = {}, [-1] * count
-            seen, codes = fields[name]
-            try:
-                codes[row] = seen.setdefault(key_of(value), len(seen))
-            except (TypeError, ValueError, RecursionError) as error:
-                raise InputError(f"the field {name!r} of row {row} cannot be stored: {error}") from None
-    return {name: _joined([Column(list(seen), np.array(codes, np.int32))]) for name, (seen, codes) in fields.items()}
+                _check_name(name, row, len(fields))
+                fields[name] = [ABSENT] * len(records)
+            fields[name][row] = value
+    return fields
+
+
+def _check_name(name: Any, row: int, earlier: int) -> None:
+    if not isinstance(name, str) or name.startswith("$") or earlier == limits.METADATA_FIELDS:
+        most = limits.METADATA_FIELDS
+        raise InputError(f"row {row} has the field {name!r}; use at most {most} names, not starting with $")
+
+
+def _column(name: str, values: list[Any]) -> Column:
+    seen: dict[Key, int] = {}
+    codes: list[int] = []
+
+    def code(value: Any) -> int:
+        return -1 if value is ABSENT else seen.setdefault(key_of(value), len(seen))
+
+    try:
+        codes.extend(map(lru_cache(1 << 12, typed=True)(code) if set(map(type, values)) <= _SCALARS else code, values))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"the field {name!r} of row {len(codes)} cannot be stored: {error}") from None
+    return _joined([Column(list(seen), np.array(codes, np.int32))])
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
 
 
 def concatenate_columns(tables: Sequence[Mapping[str, Column]], counts: Sequence[int]) -> dict[str, Column]:

@@ -11,13 +11,14 @@ from cbindex.collection import filters
 from cbindex.collection.batch import concatenate_rows
 from cbindex.collection.ids import as_ids
 from cbindex.collection.manifest import Manifest, SegmentEntry
-from cbindex.collection.metadata import records_of
+from cbindex.collection.metadata import Column, concatenate_columns, records_of
 from cbindex.collection.schema import Rows
 from cbindex.collection.searcher import Searcher
 from cbindex.collection.segment import Shelf
 from cbindex.errors import MissingIdError
 from cbindex.kernels.sparse import SparseRows
 from cbindex.metrics.metric import Metric
+from cbindex.threads import slices
 
 
 def with_idf(metric: Metric, frequencies: Array, rows: int) -> Metric:
@@ -55,7 +56,7 @@ class View:
         for entry in self.manifest.segments:
             rows = self.shelf.find_live(entry, ids)
             if (places := np.flatnonzero(rows >= 0)).size:
-                places = places[np.argsort(rows[places], kind="stable")]
+                places = places[np.argsort(rows[places])]
                 parts.append((entry, rows[places], places))
                 missing[places] = False
         if strict and missing.any():
@@ -63,17 +64,23 @@ class View:
         return len(ids), parts
 
     def get(self, ids: Any) -> Rows:
-        _, parts = self.locate(ids)
-        rows: Rows = np.empty((0, self.schema.width))
-        if parts:
-            order = np.argsort(np.concatenate([places for _, _, places in parts]))
-            rows = concatenate_rows([self.shelf.segment(entry).take(numbers) for entry, numbers, _ in parts])[order]
-        elif self.schema.sparse:
-            empty = np.empty(0, np.int32), np.empty(0), np.empty((0, self.schema.payload), np.uint8)
-            rows = SparseRows(self.schema.dim, np.zeros(1, np.int64), *empty)
-        if isinstance(rows, SparseRows):
-            return rows.with_values(rows.values.astype(self.schema.dtype, copy=False))
-        return rows.astype(self.schema.dtype, copy=False)
+        count, parts = self.locate(ids)
+        if self.schema.sparse:
+            return self._sparse_rows(parts)
+        rows = np.empty((count, self.schema.width), self.schema.dtype)
+        for entry, numbers, places in parts:
+            for run in slices(len(numbers), 1 << entry.shift):  # a chunk's worth, which stays in the cache
+                rows[places[run]] = self.shelf.segment(entry).take(numbers[run])
+        return rows
+
+    def _sparse_rows(self, parts: list[tuple[SegmentEntry, Array, Array]]) -> SparseRows:
+        if not parts:
+            empty = np.empty(0, np.int32), np.empty(0, self.schema.dtype), np.empty((0, self.schema.payload), np.uint8)
+            return SparseRows(self.schema.dim, np.zeros(1, np.int64), *empty)
+        order = np.argsort(np.concatenate([places for _, _, places in parts]))
+        rows = concatenate_rows([self.shelf.segment(entry).take(numbers) for entry, numbers, _ in parts])[order]
+        assert isinstance(rows, SparseRows)
+        return rows.with_values(rows.values.astype(self.schema.dtype, copy=False))
 
     def metadata(self, ids: Any) -> list[dict[str, Any]]:
         count, parts = self.locate(ids)
@@ -81,6 +88,15 @@ class View:
         for entry, rows, places in parts:
             records[places] = records_of(self.shelf.segment(entry).columns(), rows)
         return records.tolist()
+
+    def columns(self) -> dict[str, Column]:
+        """The metadata of all rows, in insertion order. Every field is one that some row has."""
+        tables = []
+        for entry in self.manifest.segments:
+            live, columns = self.shelf.live_rows(entry), self.shelf.segment(entry).columns()
+            tables.append({name: Column(column.keys, column.codes[live]) for name, column in columns.items()})
+        joined = concatenate_columns(tables, [entry.live for entry in self.manifest.segments])
+        return {name: column for name, column in joined.items() if column.keys}
 
     def ids(self, where: Any) -> Array:
         parsed = None if where is None else filters.parse(where)

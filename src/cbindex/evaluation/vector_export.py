@@ -7,12 +7,13 @@ import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.collection.collection import Collection
+from cbindex.collection.metadata import records_of, value_of
 from cbindex.collection.view import View
 from cbindex.errors import InputError
 from cbindex.evaluation.vector_files import OPTIONS, OTHER_FIELDS, SPARSE_PARTS
@@ -44,46 +45,39 @@ def export(collection: Collection, path: str | Path) -> int:
         return len(view)
 
 
+class _Field(NamedTuple):
+    values: list[Any]
+    codes: Array  # each row's place in `values`, or -1
+
+
 class _Table:
     """Rows in insertion order, a chunk at a time."""
 
     def __init__(self, view: View) -> None:
         self._view, self.schema, self.ids = view, view.schema, view.ids(None)
+        self.holds_bytes = all(entry.dtype == "uint8" for entry in view.manifest.segments)
 
-    def runs(self) -> Iterator[Array]:
-        size = _CHUNK // (256 if self.schema.sparse else max(self.schema.width, 32))
-        return (self.ids[run] for run in slices(len(self.ids), size))
+    def runs(self, values: int) -> Iterator[slice]:
+        return slices(len(self.ids), max(1, values // (256 if self.schema.sparse else max(self.schema.width, 32))))
 
-    def rows(self, ids: Array) -> Any:
-        rows = self._view.get(ids)
+    def rows(self, run: slice) -> Any:
+        rows = self._view.get(self.ids[run])
         return rows.tocsr() if isinstance(rows, SparseRows) else rows
 
-    def kinds(self) -> dict[str, set[type | None]]:
-        """The types of each field's values. None stands for rows that lack it, and `object` for what needs JSON."""
-        kinds: dict[str, set[type | None]] = {}
-        counts: dict[str, int] = {}
-        for ids in self.runs():
-            for name, value in (item for record in self._view.metadata(ids) for item in record.items()):
-                kinds.setdefault(name, set()).add(_kind(value))
-                counts[name] = counts.get(name, 0) + 1
-        return {name: kinds[name] | ({None} if counts[name] < len(self.ids) else set()) for name in kinds}
-
-    def layout(self, fits: Callable[[set[type | None]], bool]) -> dict[str, type]:
+    def fields(self, fits: Callable[[_Field], bool]) -> dict[str, _Field]:
         """The columns of metadata: the fields that the format holds faithfully and, as JSON, any others together."""
-        kinds = self.kinds()
-        own = {
-            name: next(kind for kind in each if kind)
-            for name, each in kinds.items()
-            if fits(each) and _PLAIN_NAME.fullmatch(name) and not _TAKEN_NAME.fullmatch(name)
-        }
-        return own if len(own) == len(kinds) else own | {OTHER_FIELDS: str}
-
-    def records(self, ids: Array, layout: dict[str, type]) -> list[dict[str, Any]]:
-        records = self._view.metadata(ids)
-        for record in records if OTHER_FIELDS in layout else ():
-            others = {name: record.pop(name) for name in list(record) if name not in layout or name == OTHER_FIELDS}
-            record[OTHER_FIELDS] = json.dumps(others)
-        return records
+        fields, others = {}, {}
+        for name, column in self._view.columns().items():
+            field = _Field(list(map(value_of, column.keys)), column.codes)
+            if fits(field) and _PLAIN_NAME.fullmatch(name) and not _TAKEN_NAME.fullmatch(name):
+                fields[name] = field
+            else:
+                others[name] = column
+        if others:
+            rows = np.arange(len(self.ids))
+            records = (record for run in self.runs(_CHUNK) for record in records_of(others, rows[run]))
+            fields[OTHER_FIELDS] = _Field(list(map(json.dumps, records)), rows)
+        return fields
 
     def options(self) -> str:
         """The arguments of `Store.create` that make its like, as JSON."""
@@ -98,21 +92,23 @@ def _kind(value: Any) -> type:
     return kind if plain else object
 
 
-def _is_uniform(kinds: set[type | None]) -> bool:
+def _is_uniform(field: _Field) -> bool:
+    """Whether its values are of one type, which needs no JSON."""
+    kinds = set(map(_kind, field.values))
     return len(kinds) == 1 and object not in kinds
 
 
 def _npz(table: _Table, path: Path) -> None:
-    layout, schema, npy = table.layout(_is_uniform), table.schema, np.lib.format
+    schema, npy = table.schema, np.lib.format
     arrays = {OPTIONS: np.array(table.options()), "ids": table.ids}
     if table.ids.dtype == object:
         arrays["ids"] = table.ids.astype(str)
         if (arrays["ids"].astype(object) != table.ids).any():
             raise InputError("numpy drops the NUL characters that end some of these ids: export to .parquet or .csv")
-    records = table.records(table.ids, layout) if layout else []
-    arrays |= {name: np.array([record[name] for record in records]) for name in layout}
+    fields = table.fields(lambda field: _is_uniform(field) and field.codes.min() >= 0)
+    arrays |= {name: np.array(values)[codes] for name, (values, codes) in fields.items()}
     if schema.sparse:  # as scipy.sparse.save_npz has it
-        rows = table.rows(table.ids)
+        rows = table.rows(slice(None))
         arrays |= {name: np.asarray(getattr(rows, name)) for name in SPARSE_PARTS}
     with zipfile.ZipFile(path, "w") as archive:
         for name, array in arrays.items():
@@ -122,33 +118,46 @@ def _npz(table: _Table, path: Path) -> None:
             with archive.open("data.npy", "w", force_zip64=True) as file:
                 shape, kind = (len(table.ids), schema.width), np.dtype(schema.dtype).str
                 npy.write_array_header_1_0(file, {"descr": kind, "fortran_order": False, "shape": shape})
-                file.writelines(table.rows(ids).tobytes() for ids in table.runs())
+                file.writelines(table.rows(run).data for run in table.runs(_CHUNK // 16))
 
 
 def _csv(table: _Table, path: Path) -> None:
     if table.schema.sparse:
         raise InputError("sparse rows do not fit a CSV file: export to .npz or .parquet")
-    layout = table.layout(lambda _: True)
+    fields = table.fields(lambda _: True)
+    cells = [(np.array([*map(cell_of, values), ""], object), codes) for values, codes in fields.values()]
     with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(["id", *layout, *(f"{SERIES}{axis}" for axis in range(table.schema.width))])
-        for ids in table.runs():
-            lines = zip(ids.tolist(), table.records(ids, layout), table.rows(ids).astype(str).tolist(), strict=True)
-            writer.writerows(
-                [cell_of(id), *(cell_of(record[name]) if name in record else "" for name in layout), *row]
-                for id, record, row in lines
-            )
+        csv.writer(file).writerow(["id", *fields, *(f"{SERIES}{axis}" for axis in range(table.schema.width))])
+        labels = csv.writer(file, lineterminator=",")  # numbers need no quoting, and are quicker without the writer
+        for run in table.runs(_CHUNK // 64):
+            ids, rows = map(cell_of, table.ids[run].tolist()), _shortened(table.rows(run)).tolist()
+            for row, *texts in zip(rows, ids, *(each[codes[run]] for each, codes in cells), strict=True):
+                labels.writerow(texts)
+                file.write(",".join(map(repr, row)) + "\r\n")
+
+
+def _shortened(rows: Array) -> Array:
+    """float32 as float64 of few digits that round back to it. Python prints those faster than numpy prints float32."""
+    if rows.dtype != np.float32:
+        return rows
+    short = wide = rows.astype(np.float64)
+    magnitude = np.floor(np.log10(np.abs(wide) + (wide == 0)))
+    for digits in 9, 8, 7, 6:
+        scale = 10 ** (digits - 1 - magnitude)
+        rounded = np.rint(wide * scale) / scale
+        with np.errstate(over="ignore"):
+            short = np.where(rounded.astype(np.float32) == rows, rounded, short)
+    return short
 
 
 def _parquet(table: _Table, path: Path) -> None:
     arrow, parquet = require("pyarrow", "tables"), require("pyarrow.parquet", "tables")
-    types = {bool: arrow.bool_(), int: arrow.int64(), float: arrow.float64(), str: arrow.string()}
-    layout = table.layout(lambda kinds: _is_uniform(kinds - {None}))
+    fields = {name: (arrow.array(values), codes) for name, (values, codes) in table.fields(_is_uniform).items()}
 
-    def batch(ids: Array) -> Any:
-        rows, records = table.rows(ids), table.records(ids, layout)
-        columns = {"id": arrow.array(ids)}
-        columns |= {name: arrow.array([each.get(name) for each in records], types[layout[name]]) for name in layout}
+    def batch(run: slice) -> Any:
+        rows, columns = table.rows(run), {"id": arrow.array(table.ids[run])}
+        for name, (values, codes) in fields.items():
+            columns[name] = values.take(arrow.array(codes[run], mask=codes[run] < 0))
         if table.schema.sparse:
             columns["indices"] = arrow.LargeListArray.from_arrays(rows.indptr, rows.indices.astype(np.int32))
             columns[SERIES] = arrow.LargeListArray.from_arrays(rows.indptr, rows.data)
@@ -156,9 +165,11 @@ def _parquet(table: _Table, path: Path) -> None:
             columns[SERIES] = arrow.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])
         return arrow.record_batch(columns)
 
-    with parquet.ParquetWriter(path, batch(table.ids[:1]).schema.with_metadata({OPTIONS: table.options()})) as writer:
-        for ids in table.runs():
-            writer.write_batch(batch(ids))
+    schema = batch(slice(1)).schema.with_metadata({OPTIONS: table.options()})
+    # Real numbers seldom repeat, and Arrow is slow to find that out.
+    with parquet.ParquetWriter(path, schema, use_dictionary=table.holds_bytes or list(fields)) as writer:
+        for run in table.runs(_CHUNK):
+            writer.write_batch(batch(run))
 
 
 _WRITERS = {".npz": _npz, ".csv": _csv, ".parquet": _parquet}

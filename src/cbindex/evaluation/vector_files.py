@@ -3,7 +3,7 @@
 import json
 import math
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from cbindex.arrays import Array, Sparse
+from cbindex.collection.metadata import Records
 from cbindex.errors import InputError, MissingExtraError
 from cbindex.evaluation.vector_parquet import ParquetTable
 from cbindex.evaluation.vector_text import TextLayout, read_text
@@ -22,6 +23,7 @@ from cbindex.threads import slices
 OPTIONS = "cbindex"  # in an export: the array or note that holds the arguments of `Store.create`, as JSON
 OTHER_FIELDS = "metadata_json"  # in an export: the fields that have no column of their own
 _TEXT_CHUNK, _BINARY_CHUNK = 1 << 24, 1 << 27  # values; a collection indexes a large chunk just once
+_READ_BYTES = 1 << 18  # zipfile copies what it reads, which is cheap while that fits the cache
 _MOST_EMPTY_ROWS = 1 << 24  # of a sparse matrix: they cost memory, but nothing in its file
 _MOST_COMPRESSION = 10_000  # gzip reaches about 1,000
 _ROW_NAMES = ("data", "train", "vectors", "embeddings", "base", "x")
@@ -34,7 +36,7 @@ _ANN_BENCHMARKS_METRICS = {"euclidean": "l2", "angular": "cosine", "dot": "dot",
 class Vectors:
     rows: Array | Sparse  # (n, dim), in the file's dtype; bits are packed under `hamming`
     ids: list[int] | list[str] | None = None
-    metadata: list[dict[str, Any]] | None = None
+    metadata: Sequence[dict[str, Any]] | None = None
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,8 @@ class VectorFile:
             chunks = read_text(self.path, self._layout, values or _TEXT_CHUNK)
         with self._complaining():
             for rows, ids, metadata in chunks:
-                yield Vectors(rows, ids, metadata and list(map(self._unfolded, metadata)))
+                folded = metadata and OTHER_FIELDS in metadata.fields
+                yield Vectors(rows, ids, list(map(self._unfolded, metadata)) if folded else metadata)
 
     def _unfolded(self, record: dict[str, Any]) -> dict[str, Any]:
         if (others := record.pop(OTHER_FIELDS, None)) is None:
@@ -102,11 +105,10 @@ class VectorFile:
             ids = columns.pop("ids", None)
             width = table.nnz // table.shape[0] + 1 if hasattr(table, "nnz") else table.shape[1]
             for run in slices(table.shape[0], max(1, values // width)):
-                fields = zip(*(column[run].tolist() for column in columns.values()), strict=True)
                 yield (
                     np.packbits(table[run] != 0, axis=1) if contents.metric == "hamming" else table[run],
                     None if ids is None else ids[run].tolist(),
-                    [dict(zip(columns, each, strict=True)) for each in fields] or None,
+                    Records({name: column[run] for name, column in columns.items()}) if columns else None,
                 )
 
     def read(self, *, queries: bool = False) -> Vectors:
@@ -245,9 +247,10 @@ class _Zipped:
     def __getitem__(self, run: slice) -> Array:
         if len(self.shape) != 2 or self._by_column:
             return self.whole[run]
-        count = len(range(self.shape[0])[run])
-        data = self._file.read(count * self.shape[1] * self.dtype.itemsize)
-        return np.frombuffer(data, self.dtype).reshape(count, self.shape[1])
+        rows = np.empty((len(range(self.shape[0])[run]), self.shape[1]), self.dtype)
+        for part in slices(len(rows), _READ_BYTES // rows[0].nbytes + 1):
+            rows[part] = np.frombuffer(self._file.read(rows[part].nbytes), self.dtype).reshape(rows[part].shape)
+        return rows
 
 
 _OPENERS: dict[str, Callable[[Path], Iterator[_Contents]]] = {

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cbindex.arrays import Array
+from cbindex.collection.metadata import ABSENT, Records
 from cbindex.errors import InputError
 from cbindex.evaluation.tables import column_name
 from cbindex.evaluation.vector_text import ID_NAMES, SERIES, TextLayout, likely_vector
@@ -66,8 +67,8 @@ class ParquetTable:
             first = 0
             for batch in file.iter_batches(min(max(values // max(width, 1), 1), _MOST_ROWS)):
                 rows = self._sparse(batch, sparse_dim) if sparse_dim else self._dense(batch, first, width)
-                records = [_plain(record) for record in batch.select(fields).to_pylist()] if fields else None
-                yield rows, batch[self._id].to_pylist() if self._id else None, records
+                records = Records({name: _field(batch[name]) for name in fields}) if fields else None
+                yield rows, _listed(batch[self._id]) if self._id else None, records
                 first += len(batch)
         if first != self._count:
             raise InputError(f"it should hold {self._count:,} rows, but {first:,} can be read")
@@ -92,10 +93,24 @@ class ParquetTable:
         return rows
 
 
-def _plain(record: dict[str, Any]) -> dict[str, Any]:
+def _is_simple(column: Any) -> bool:
+    """Whether numpy holds its values unchanged, which is far quicker than asking Arrow for each."""
+    kinds = require("pyarrow", "tables").types
+    simple = kinds.is_integer, kinds.is_floating, kinds.is_boolean, kinds.is_string, kinds.is_large_string
+    return not column.null_count and any(test(column.type) for test in simple)
+
+
+def _listed(column: Any) -> Any:
+    return column.to_numpy(zero_copy_only=False).tolist() if _is_simple(column) else column.to_pylist()
+
+
+def _field(column: Any) -> list[Any] | Array:
     """Without nulls and NaN, and with dates and the like as text."""
-    return {
-        name: value if isinstance(value, int | float | str | list | dict) else str(value)
-        for name, value in record.items()
-        if value is not None and value == value
-    }
+    if _is_simple(column):
+        values: Array = column.to_numpy(zero_copy_only=False)
+        return np.where(np.isnan(values), ABSENT, values) if values.dtype.kind == "f" else values
+    plain = (int, float, str, list, dict)
+    return [
+        ABSENT if value is None or value != value else value if isinstance(value, plain) else str(value)
+        for value in column.to_pylist()
+    ]

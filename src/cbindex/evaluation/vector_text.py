@@ -7,21 +7,22 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, islice
+from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 from statistics import median_high
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from cbindex.arrays import Array
+from cbindex.collection.metadata import ABSENT, Records
 from cbindex.errors import InputError
-from cbindex.evaluation.tables import MISSING, TOTALS, column_name, is_total, read_rows
-
-Row: TypeAlias = tuple[int, list[str]]
+from cbindex.evaluation.tables import MISSING, TOTALS, Row, Table, column_name, is_total, open_table, read_rows
 
 SERIES = "vector"  # what an export calls its column of lists, or its columns vector0, vector1...
 _SAMPLE_ROWS = 200
+_BLOCK = 1 << 15  # values that are parsed together, or by row if one of them needs it
 ID_NAMES = ("id", "ids", "key", "index", "unnamed:_0")
 _LABEL_NAMES = ("label", "class", "target", "category", "group")
 _KEYWORDS = (*MISSING, *TOTALS, "true", "false", "inf", "infinity")
@@ -44,13 +45,13 @@ class TextLayout:
 
 def read_text(path: Path, layout: TextLayout, values: int) -> Iterator[tuple[Array, Any, Any]]:
     """Runs of about so many `values`, as (float64 rows, ids or None, metadata or None)."""
-    rows = read_rows(path)
-    header, sample = _split_header(path, list(islice(rows, _SAMPLE_ROWS)))
+    head = list(islice(read_rows(path), _SAMPLE_ROWS))
+    header, sample = _split_header(path, head)
     columns = _Columns(path, header, sample, layout)
-    parsed = map(columns.parse, chain(sample, rows))
-    while run := list(islice(parsed, max(1, min(values // len(columns.vector), 1 << 40)))):
-        vectors, ids, metadata = zip(*run, strict=True)
-        yield np.array(vectors), None if columns.id is None else list(ids), list(metadata) if columns.metadata else None
+    with open_table(path) as table:
+        table.take(max((line for line, _ in head[: -len(sample)]), default=0))
+        while run := columns.read(table, max(1, values // len(columns.vector))):
+            yield run
 
 
 def _split_header(path: Path, rows: list[Row]) -> tuple[list[str], list[Row]]:
@@ -114,7 +115,37 @@ class _Columns:
         self._decimal = layout.decimal or self._decimal_mark([cell for place in self.vector for cell in cells[place]])
         self._announce()
 
-    def parse(self, row: Row) -> tuple[Array, int | str | None, dict[str, Any]]:
+    def read(self, table: Table, count: int) -> tuple[Array, Any, Records | None] | None:
+        """The next `count` rows, or as many as are left."""
+        blocks, ids = list[Array](), list[Any]()
+        texts: dict[int, list[str]] = {place: [] for place in self.metadata}
+        while lines := table.take(min(count - len(ids), _BLOCK // len(self.vector) + 8)):
+            try:
+                vectors, more_ids, cells = self._at_once(table, lines)
+            except ValueError:
+                vectors, more_ids, cells = self._by_row(table, lines)
+            blocks.append(vectors)
+            ids += more_ids
+            for place in texts:
+                texts[place] += cells[place]
+        if not ids:
+            return None
+        return np.concatenate(blocks), None if self.id is None else ids, self._records(texts) if texts else None
+
+    def _at_once(self, table: Table, lines: list[str]) -> tuple[Array, list[Any], dict[int, list[str]]]:
+        numbers, cells = table.block(lines, set(self.vector), self._decimal)
+        overflows = any(any(column) for place, column in cells.items() if place >= self._width)
+        if overflows or len(self.vector) + len(cells) < self._width or not np.isfinite(numbers).all():
+            raise ValueError("only the row can say what is wrong")
+        ids = [None] * len(numbers) if self.id is None else [self._id(0, text) for text in cells[self.id]]
+        return numbers.take(np.argsort(np.argsort(self.vector)), axis=1), ids, cells
+
+    def _by_row(self, table: Table, lines: list[str]) -> tuple[Array, list[Any], dict[int, list[str]]]:
+        rows = list(map(self._parse, table.rows(lines)))
+        vectors = np.reshape([vector for vector, _, _ in rows], (-1, len(self.vector)))
+        return vectors, [id for _, id, _ in rows], {place: [row[place] for *_, row in rows] for place in self.metadata}
+
+    def _parse(self, row: Row) -> tuple[Array, int | str | None, list[str]]:
         line, cells = row
         if any(cells[self._width :]):
             raise self._fault(line, f"it has {_filled_width(cells)} cells, and the table has {self._width} columns")
@@ -131,15 +162,23 @@ class _Columns:
                 f"{self._names[place]} is {repr(cells[place]) if cells[place] else 'empty'}, not a plain finite number:"
                 " correct it, or name the columns that are not part of the vector with --metadata-columns",
             )
-        return vector, None if self.id is None else self._id(line, cells[self.id]), dict(self._fields(cells))
+        return vector, None if self.id is None else self._id(line, cells[self.id]), cells
 
-    def _fields(self, cells: list[str]) -> Iterator[tuple[str, Any]]:
+    def _records(self, texts: dict[int, list[str]]) -> Records:
+        fields: dict[str, list[Any]] = {}
         for place, numeric in self.metadata.items():
-            name, text = self._names[place], cells[place]
-            if (value := self._decoded(text)) is not text:
-                yield name, value
-            elif text and not (numeric and text.lower() in MISSING):
-                yield name, self._value(text) if numeric else text
+            name, values = self._names[place], list(map(cache(partial(self._field, numeric)), texts[place]))
+            if name in fields:  # a repeated header
+                values = [old if new is ABSENT else new for old, new in zip(fields[name], values, strict=True)]
+            fields[name] = values
+        return Records(fields)
+
+    def _field(self, numeric: bool, text: str) -> Any:
+        if (value := self._decoded(text)) is not text:
+            return value
+        if not text or (numeric and text.lower() in MISSING):
+            return ABSENT
+        return self._value(text) if numeric else text
 
     def _decoded(self, text: str) -> Any:
         """The inverse of `cell_of`, in an export. Otherwise the text itself."""
