@@ -116,3 +116,14 @@ def test_any_float32_comes_back_from_csv_in_few_digits(copied, tmp_path):
     original.add([[0.1, -0.0, 1234.5678, 3e-7], *rows[(abs(rows) < 1e18).all(axis=1)]])
     copied(original, ".csv")
     assert (tmp_path / "rows.csv").read_text().splitlines()[1] == "0,0.1,-0.0,1234.5677,3e-07"
+
+
+@pytest.mark.parametrize(
+    ("options", "note"),
+    [({"weights": [1, 2, 3]}, "not keep the metric's weights"), ({"metric": "minkowski", "p": 3}, "--p 3")],
+)
+def test_a_csv_export_says_what_it_loses(tmp_path, capsys, options, note):
+    original = cbindex.create(dim=3, **options)
+    original.add(ROWS)
+    assert cli.main(["export", str(original.path), str(tmp_path / "rows.csv")]) == 0
+    assert note in capsys.readouterr().err

@@ -1,10 +1,13 @@
 import json
+import re
+import sys
 
 import pytest
 from pictures import EDITS, save_scenes
 from PIL import Image
 
 from cbindex.cli import main
+from cbindex.features import signatures
 
 
 @pytest.fixture(scope="module")
@@ -77,3 +80,36 @@ def test_duplicates_and_remove(run):
     assert "1 removed; the library holds 7" in run("remove second photos/002.png")
     assert len(run("duplicates second --json")) == 2
     assert "none of these" in run("remove second photos/002.png", status=1)
+
+
+@pytest.mark.parametrize("given", ["gabor:scales=abc", "correlogram:distances=3", "hsv162:hues=0", "tversky:alpha=-1"])
+def test_a_bad_setting_is_named(run, folder, given):
+    name, setting, _ = re.split("[:=]", given)
+    assert f"the setting {setting} of {name} must be" in run(f"add new photos --signature {given}", status=1)
+    assert not (folder / "new").exists()
+
+
+def test_a_model_that_cannot_be_loaded_leaves_no_library(run, folder, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    assert "deep extra" in run("add new photos --deep", status=1)
+    assert not (folder / "new").exists()
+
+
+def test_a_stray_table_does_not_make_photos_vectors(run, folder):
+    (folder / "notes.csv").write_text("1,2\n")
+    (folder / "notes.txt").write_text("hello")
+    added = run("add mixed photos/000.png notes.csv --json")
+    assert [each["status"] for each in added] == ["added", "skipped"]
+    assert "notes.txt is not a vector file" in run("add new notes.csv notes.txt", status=1)
+
+
+def test_a_registered_name_may_have_capitals(run, monkeypatch):
+    monkeypatch.setattr(signatures, "_registry", dict(signatures._registry))
+    signatures.register("MyColour", lambda image, gain=1: gain * image.mean(axis=(0, 1)))
+    run("add own photos/000.png --signature MyColour:gain=-0.5")
+    assert "000.png" in run("search own photos/002.png --signature mycolour=2,COLOUR")
+
+
+@pytest.mark.parametrize("name", ["source", "merge"])
+def test_set_takes_only_the_settings_of_a_scene_method(run, name):
+    assert f"graph has no setting '{name}'" in run(f"scenes v.mp4 --set {name}=1", status=1)

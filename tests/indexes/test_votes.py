@@ -126,6 +126,11 @@ def test_pvs_segments_are_equal_overlapping_and_sorted(overlap, children):
     assert (copies.min(), copies.max()) == (1, 4 if overlap else 1)
 
 
+def test_pvs_stops_deepening_before_it_holds_too_many_copies():
+    ranks = built(Pvs(trees=1, overlap=0.75, leaf_size=2), clustered(1600))
+    assert ranks.rows.shape == (1, 5**4, 100)  # 39 copies of a row, where another level would make 97
+
+
 @pytest.mark.parametrize("metric", ["cosine", "l1", "l2"])
 def test_lsh_bits_differ_as_often_as_the_theory_says(metric):
     random = np.random.default_rng(0)

@@ -3,10 +3,12 @@ import pickle
 import shutil
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
+from footage import plain
 from pictures import EDITS, encoded, save_scenes, scene
 from PIL import Image
 
@@ -14,6 +16,8 @@ import cbindex
 from cbindex.errors import InputError, StoreError
 from cbindex.library import ingest
 from cbindex.library.catalogue import Content, Stamp, Still
+from cbindex.media.encoding import write_video
+from cbindex.video.shots import ShotDetector
 
 
 def statuses(outcomes):
@@ -127,6 +131,22 @@ def test_ctrl_c_stops_every_thread_that_is_deep_in_a_file(empty, photos):
     with pytest.raises(KeyboardInterrupt):
         empty.add(photos[:2], threads=2, readers=[ingest.Reader(lambda path: True, read_a_long_video)])
     assert (finished, len(empty)) == ([], 0)
+
+
+def test_ctrl_c_is_heard_in_footage_without_keyframes(empty, tmp_path, monkeypatch):
+    write_video(tmp_path / "blank.mp4", plain(0, 200))
+    seen = []
+
+    def push_slowly(*_):
+        if not seen:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        seen.append(time.sleep(0.02))
+
+    monkeypatch.setattr(ShotDetector, "push", push_slowly)
+    with pytest.raises(KeyboardInterrupt):
+        empty.add(tmp_path / "blank.mp4")
+    assert len(seen) < 200
+    assert len(empty) == 0
 
 
 def test_the_vocabulary_grows_and_a_reader_follows(empty, photos):

@@ -26,6 +26,15 @@ def _export(args: argparse.Namespace, out: Output) -> None:
         raise InputError(f"{args.file} exists: choose another name, or pass --force to replace it")
     with cbindex.open(args.store, readonly=True, name=args.collection) as collection:
         out.records([{"path": args.file, "rows": export(collection, args.file)}])
-        if args.file.suffix.lower() == ".csv" and (collection.metric, collection.dtype.name) != ("l2", "float32"):
-            note = "a CSV file keeps no settings: add it with --metric %s --dtype %s"
-            logging.getLogger("cbindex").info(note, collection.metric, collection.dtype)
+        if args.file.suffix.lower() == ".csv":
+            _name_lost_settings(collection)
+
+
+def _name_lost_settings(collection: "cbindex.Collection") -> None:
+    log = logging.getLogger("cbindex")
+    with collection.reading() as view:
+        options = {"metric": collection.metric, "dtype": collection.dtype.name} | view.shelf.metric().options()
+    if arrays := options.keys() - {"metric", "dtype", "p"}:
+        log.warning("a CSV file does not keep the metric's %s: export to .npz or .parquet for that", min(arrays))
+    elif options != {"metric": "l2", "dtype": "float32"}:
+        log.info("a CSV file keeps no settings: add it with %s", " ".join(f"--{n} {v}" for n, v in options.items()))

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from cbindex.cli.frame import UsageError, setting
 from cbindex.cli.output import Output
+from cbindex.cli.upkeep import bytes_in
 from cbindex.errors import InputError, MediaError
 
 if TYPE_CHECKING:
@@ -72,10 +73,12 @@ def progress_bar(args: argparse.Namespace, unit: str, total: int | None = None) 
 
 def add(args: argparse.Namespace, out: Output) -> None:
     from cbindex.library import Library, registry
+    from cbindex.library.recipes import FromPixels
 
     signatures = dict(map(_with_settings, [*(["dinov2"] if args.deep else []), *(args.signature or [])]))
     for name, settings in signatures.items():
-        registry.recipe(name, settings)
+        if isinstance(recipe := registry.recipe(name, settings), FromPixels):
+            recipe.layout()  # a model that cannot be loaded fails before there is a library
     if not args.store.exists() and (absent := [path for path in args.inputs if not os.path.lexists(path)]):
         raise InputError(f"there is no file or folder {absent[0]}")
     with (
@@ -134,7 +137,7 @@ def search(args: argparse.Namespace, out: Output) -> int:
 def info(args: argparse.Namespace, out: Output) -> None:
     with open_library(args.store, readonly=True) as library:
         kinds = Counter(f"{file.kind}s" for file in library.files())
-        size = sum(each.stat().st_size for each in args.store.iterdir())
+        size = bytes_in(args.store)
         totals = {"kind": "library", "files": len(library), **kinds, "keyframes": library.keyframe_count, "bytes": size}
         signatures = [_described(library, name) for name in library.signatures]
     out.fields(totals | {"signatures": signatures} if out.as_json else totals)
@@ -144,8 +147,8 @@ def info(args: argparse.Namespace, out: Output) -> None:
 
 def weights(text: str) -> dict[str, float]:
     """The argument type of NAME[=WEIGHT],..."""
-    parts = [part.strip().lower().partition("=") for part in text.split(",")]
-    return {name: float(weight) if equals else 1.0 for name, equals, weight in parts}
+    parts = [part.strip().partition("=") for part in text.split(",")]
+    return {_spelled(name): float(weight) if equals else 1.0 for name, equals, weight in parts}
 
 
 @contextmanager
@@ -173,9 +176,17 @@ def _described(library: "Library", name: str) -> dict[str, Any]:
 def _with_settings(text: str) -> tuple[str, dict[str, Any]]:
     name, _, settings = text.partition(":")
     try:
-        return name.lower(), dict(map(setting, settings.split(",") if settings else []))
+        return _spelled(name), dict(map(setting, settings.split(",") if settings else []))
     except argparse.ArgumentTypeError as error:
         raise UsageError(f"--signature {text}: {error}") from error
+
+
+def _spelled(name: str) -> str:
+    """A signature's name as it is registered, whatever its case."""
+    from cbindex.library import registry
+
+    names = registry.names()
+    return name if name in names else next((each for each in names if each.lower() == name.lower()), name.lower())
 
 
 def _box(text: str) -> tuple[float, ...]:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from cbindex.cli.frame import Verbs
 from cbindex.cli.output import Output
-from cbindex.extras import require
 
 
 def register(verbs: Verbs) -> None:
@@ -20,8 +19,6 @@ def register(verbs: Verbs) -> None:
 
 
 def _serve(args: argparse.Namespace, out: Output) -> None:
-    for module in "fastapi", "python_multipart", "uvicorn":
-        require(module, "server")
     from cbindex.server import serve
 
     def announce(url: str) -> None:

@@ -64,8 +64,6 @@ def _verb(verbs: Verbs, name: str, summary: str) -> argparse.ArgumentParser:
 def _run(verb: str, options: dict[str, list[argparse.Action]], args: argparse.Namespace, out: Output) -> int | None:
     if verb != "add" and not args.store.exists():
         raise InputError(f"there is no store at {args.store}: make one with `cbindex add`")
-    if verb == "search" and args.k is None and args.radius is None:
-        args.k = 10
     kind = next((kind for kind in _KINDS if kind.claims(args.store, args.inputs)), None)
     if kind is None:
         raise InputError(f"{args.store} is no store that can take these files")

@@ -37,16 +37,16 @@ def _check(args: argparse.Namespace, out: Output) -> int:
 
 def _compact(args: argparse.Namespace, out: Output) -> None:
     with cbindex.Store(args.store, create=False) as store:
-        before = _bytes_in(args.store)
+        before = bytes_in(args.store)
         store.compact()
-    out.fields({"bytes_before": before, "bytes_after": _bytes_in(args.store)})
+    out.fields({"bytes_before": before, "bytes_after": bytes_in(args.store)})
 
 
 def _backup(args: argparse.Namespace, out: Output) -> None:
     with cbindex.Store(args.store, readonly=True) as store:
         store.backup(args.target)
-    out.fields({"path": args.target, "bytes": _bytes_in(args.target)})
+    out.fields({"path": args.target, "bytes": bytes_in(args.target)})
 
 
-def _bytes_in(folder: Path) -> int:
+def bytes_in(folder: Path) -> int:
     return sum(file.stat().st_size for file in folder.iterdir())

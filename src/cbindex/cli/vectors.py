@@ -69,7 +69,13 @@ def claims(store: Path, inputs: Sequence[Path]) -> bool:
         with cbindex.Store(store, readonly=True) as opened:
             if opened.names or opened.blobs:
                 return "vectors" in opened or not opened.blobs
-    return any(map(is_vector_file, inputs))
+    return any(map(is_vector_file, inputs)) and not any(_is_media(path) for path in inputs if not is_vector_file(path))
+
+
+def _is_media(path: Path) -> bool:
+    from cbindex.library.ingest import READERS
+
+    return path.is_dir() or (path.is_file() and any(reader.accepts(path) for reader in READERS))
 
 
 def add(args: argparse.Namespace, out: Output) -> None:
@@ -131,10 +137,11 @@ def _add_file(store: "cbindex.Store", name: str, file: "VectorFile", args: argpa
 def _create(
     store: "cbindex.Store", name: str, file: "VectorFile", chunk: "Vectors", args: argparse.Namespace
 ) -> "cbindex.Collection":
+    from cbindex.evaluation.vector_files import dim_of
+
     metric = args.metric or file.metric or "l2"
-    dim = chunk.rows.shape[1] * (8 if metric == "hamming" and chunk.rows.dtype != bool else 1)
     exported = file.options if metric == file.metric else {"dtype": file.options.get("dtype")}
-    options = exported | {"dim": dim, "metric": metric, "sparse": hasattr(chunk.rows, "nnz")}
+    options = exported | {"dim": dim_of(chunk.rows, metric), "metric": metric, "sparse": hasattr(chunk.rows, "nnz")}
     return store.create(name, **options | given(args, "p", "dtype"))
 
 
@@ -149,7 +156,7 @@ def _answers(
     for chunk in file.chunks(queries=True, values=_HITS_TOGETHER * collection.dim // max(args.k or 0, 500)):
         try:
             if args.radius is None:
-                found = collection.search(chunk.rows, args.k, **options)
+                found = collection.search(chunk.rows, **given(args, "k"), **options)
             else:
                 found = collection.range(chunk.rows, args.radius, **options)
         except InputError as error:

@@ -72,11 +72,12 @@ def _summary(args: argparse.Namespace) -> Sequence["Span"]:
 
 
 def _scenes(args: argparse.Namespace, output: Output) -> None:
-    from cbindex.video.scenes import DEFAULT_METHOD, detect_scenes
+    from cbindex.video.scenes import DEFAULT_METHOD, check_method, detect_scenes
 
     _check_format(args)
-    options = {"method": args.method or DEFAULT_METHOD, "merge": not args.no_merge, "threads": args.threads}
-    _show(detect_scenes(args.video, **options | dict(args.set)), args, output)
+    method, settings = args.method or DEFAULT_METHOD, dict(args.set)
+    check_method(method, settings)  # or a setting could pass for another argument
+    _show(detect_scenes(args.video, method, merge=not args.no_merge, threads=args.threads, **settings), args, output)
 
 
 def _check_format(args: argparse.Namespace) -> None:

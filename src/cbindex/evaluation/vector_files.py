@@ -140,6 +140,11 @@ def is_vector_file(path: str | Path) -> bool:
     return Path(path).suffix.lower() in SUFFIXES and not Path(path).is_dir()
 
 
+def dim_of(rows: Any, metric: str) -> int:
+    """The `dim` of a collection for these 2-D rows. Under hamming, each column but a bool is eight bits."""
+    return int(np.shape(rows)[1]) * (8 if metric == "hamming" and getattr(rows, "dtype", None) != np.bool_ else 1)
+
+
 def _npy(path: Path) -> Iterator[_Contents]:
     yield _Contents(np.atleast_2d(np.asarray(np.lib.format.open_memmap(path, mode="r"))))
 

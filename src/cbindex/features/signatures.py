@@ -4,7 +4,6 @@ A name and its settings are plain JSON, and `signature(name, **settings)` rebuil
 stores both, so that a query is described as its contents were, even after a default has changed.
 """
 
-import inspect
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from cbindex.arrays import Array
 from cbindex.errors import InputError
 from cbindex.features import colour, deep, texture
 from cbindex.features.pixels import checked
+from cbindex.features.settings import check_names, check_settings, defaults_of
 
 Extractor: TypeAlias = Callable[..., Array]
 """Takes a (height, width, 3) RGB uint8 array and gives a vector whose length depends on the settings alone.
@@ -60,6 +60,7 @@ _registry: dict[str, tuple[Extractor, str]] = {
     "gist": (texture.gist, "l2"),
     "dinov2": (deep.dinov2, "cosine"),
 }
+_OWN = frozenset(_registry)  # others' extractors may take any value
 
 
 def register(name: str, extractor: Extractor, metric: str = "l2") -> None:
@@ -82,10 +83,8 @@ def signature(name: str, /, **settings: Any) -> Signature:
     if name not in _registry and name not in names():
         raise InputError(f"no signature is named {name!r}: choose from {', '.join(names())}, or register yours first")
     extractor, metric = _registry[name]
-    parameters = list(inspect.signature(extractor).parameters.values())[1:]
-    defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
-    if unknown := sorted(settings.keys() - defaults.keys()):
-        raise InputError(f"{name} has no setting {unknown[0]!r}; it has {', '.join(defaults) or 'none'}")
+    defaults = defaults_of(extractor)
+    (check_settings if name in _OWN else check_names)(name, defaults, settings)
     try:
         stored = json.loads(json.dumps(defaults | settings))
     except TypeError as error:

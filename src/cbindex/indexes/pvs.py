@@ -6,7 +6,6 @@ from typing import ClassVar
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.errors import InputError
 from cbindex.indexes.finalists import Proposer
 from cbindex.indexes.parameters import parameter
 from cbindex.indexes.ranks import LINES_TOGETHER, MOST_LISTS, Ranking, Ranks, projected
@@ -29,11 +28,13 @@ class Pvs(Ranking):
 
     def build(self, points: Points, model: None, random: np.random.Generator) -> Ranks:
         sizes, most = [len(points)], self.leaf_size or 20 * math.sqrt(len(points))
+        children = round((self.fanout - 1) / (1 - self.overlap)) + 1
         while sizes[-1] > most:
-            sizes.append(-(-sizes[-1] // self.fanout))
-        children, depth = round((self.fanout - 1) / (1 - self.overlap)) + 1, len(sizes) - 1
-        if (copies := children**depth * sizes[-1] // len(points)) > _MOST_COPIES:
-            raise InputError(f"each pvs tree would hold {copies} copies of a row; raise leaf_size or lower overlap")
+            size = -(-sizes[-1] // self.fanout)
+            if children ** len(sizes) * size // len(points) > _MOST_COPIES:
+                break  # leaves stay larger than asked: a refusal would block the write that merged this segment
+            sizes.append(size)
+        depth = len(sizes) - 1
         centring, lines = self.draw(points, self.trees * (depth + 1), random)
         centres = np.empty((self.trees, (children**depth - 1) // (children - 1), children), np.float32)
         values = np.empty((self.trees, children**depth, sizes[-1]), np.float32)

@@ -16,10 +16,10 @@ from cbindex.library.recipes import Request
 from cbindex.library.search import verify
 from cbindex.library.shelves import Shelves
 from cbindex.threads import in_parallel
+from cbindex.video.copies import relation_of
 
 _CANDIDATES = 100
 _FEW_FEATURES = 60  # with fewer, geometry may fail on a true copy, so colour proposes pairs too
-_WHOLE = 0.85  # the coverage from which a picture counts as shown whole
 _SKEW = 0.02  # an edit keeps right angles and parallels; a new viewpoint does not
 _BLOCKS = 8
 _FLAT, _ALIKE, _ALIKE_SHARE = 1.0, 0.75, 0.6
@@ -93,7 +93,7 @@ def copies_of(shelves: Shelves, photos: dict[int, File], keyframe: int) -> Itera
                 zip((file, photos[number]), np.round(found.coverages, 3).tolist(), strict=True),
                 key=lambda side: side[0].id,
             )
-            relation = ("shared region", "contained", "same content")[(a_coverage >= _WHOLE) + (b_coverage >= _WHOLE)]
+            relation = relation_of(a_coverage, b_coverage, "shared region")
             yield (a.id, b.id), Duplicate(a.path, b.path, relation, a_coverage, b_coverage)
 
 

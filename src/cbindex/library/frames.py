@@ -1,6 +1,7 @@
 """One picture as a library sees it, be it a photo, a keyframe of a video or a query."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -105,3 +106,21 @@ class Packed:
 
         pixels = images.read_image(preview, region=box(*preview.shape[1::-1])).pixels
         return Packed(features.within(box(*features.size)).to_bytes(), images.thumbnail(pixels))
+
+
+class Describer:
+    """Packs RGB pixels that fit `Settings.side`, and carries Ctrl-C to threads that are deep in a long file.
+
+    A copy that is sent to a worker is never interrupted.
+    """
+
+    def __init__(self, describe: Callable[[Array], Packed]) -> None:
+        self._describe, self.interrupted = describe, False
+
+    def check(self) -> None:
+        if self.interrupted:
+            raise KeyboardInterrupt
+
+    def __call__(self, pixels: Array) -> Packed:
+        self.check()
+        return self._describe(pixels)

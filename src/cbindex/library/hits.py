@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from cbindex.arrays import Array
 from cbindex.features.geometry import Match
 from cbindex.library.catalogue import File, Keyframe
 from cbindex.media.images import Box
@@ -63,7 +64,12 @@ def _hit(file: File, keyframe: Keyframe, scored: Scored) -> Hit:
     common = scored.distance, keyframe.id, file.id, keyframe.span
     if match is None or not match.verified:
         return Hit(file.path, keyframe.time, scored.score, False, *common)
-    outline = np.round(match.outline * np.divide(file.size, match.size), 1)
-    region = (*outline.min(axis=0).tolist(), *outline.max(axis=0).tolist())
-    corners = [(x, y) for x, y in outline.tolist()]
-    return Hit(file.path, keyframe.time, scored.score, True, *common, match.inliers, match.mirrored, region, corners)
+    where = outlined(match.outline * np.divide(file.size, match.size))
+    return Hit(file.path, keyframe.time, scored.score, True, *common, match.inliers, match.mirrored, **where)
+
+
+def outlined(corners: Array) -> dict[str, Any]:
+    """The `region` and `outline` of a hit, from (n, 2) corners in pixels."""
+    corners = np.round(corners, 1)
+    region = (*corners.min(axis=0).tolist(), *corners.max(axis=0).tolist())
+    return {"region": region, "outline": [(x, y) for x, y in corners.tolist()]}

@@ -10,10 +10,9 @@ from typing import NamedTuple, TypeAlias
 import xxhash
 from threadpoolctl import threadpool_limits
 
-from cbindex.arrays import Array
 from cbindex.errors import InputError, MediaError, MissingExtraError
 from cbindex.library.catalogue import Content, File, Stamp, Still
-from cbindex.library.frames import Packed, Settings
+from cbindex.library.frames import Describer, Packed, Settings
 from cbindex.library.shelves import Shelves
 from cbindex.library.video_reader import is_video, read_video
 from cbindex.media import images
@@ -23,17 +22,15 @@ _BATCH_FILES_PER_THREAD = 64
 _BATCH_BYTES_PER_THREAD = 1 << 28
 _HASHED_AT_ONCE = 1 << 20  # bytes
 
-Describe: TypeAlias = Callable[[Array], Packed]  # of RGB pixels that fit `Settings.side`
-
 
 class Reader(NamedTuple):
     """How one kind of file becomes keyframes. `accepts` reads no more than a header; `read` raises `MediaError`."""
 
     accepts: Callable[[Path], bool]
-    read: Callable[[Path, Settings, Describe, int | None], Content]  # the number is `threads`
+    read: Callable[[Path, Settings, Describer, int | None], Content]  # the number is `threads`
 
 
-def _read_photo(path: Path, settings: Settings, describe: Describe, _threads: int | None) -> Content:
+def _read_photo(path: Path, settings: Settings, describe: Describer, _threads: int | None) -> Content:
     picture = images.read_image(path, settings.side)
     return Content("photo", picture.size, [Still(describe(picture.pixels))])
 
@@ -140,7 +137,7 @@ class _Examiner:
 
     def __init__(self, shelves: Shelves, readers: Sequence[Reader], threads: int | None) -> None:
         self._shelves, self._readers, self._threads = shelves, readers, threads
-        self._brake = _Brake(shelves.describer())
+        self._describer = Describer(shelves.describer())
 
     def examine_all(self, paths: Sequence[Path]) -> list[Outcome | _Reading]:
         """In other threads, so that this one is free to hear Ctrl-C."""
@@ -149,11 +146,11 @@ class _Examiner:
             try:
                 return pool.submit(in_parallel, lambda entry: self.examine(*entry), entries, self._threads).result()
             except BaseException:
-                self._brake.pulled = True
+                self._describer.interrupted = True
                 raise
 
     def examine(self, path: Path, known: File | None) -> Outcome | _Reading:
-        self._brake.check()
+        self._describer.check()
         try:
             stamp = Stamp.of(path)
             if known and known.stamp == stamp:
@@ -167,7 +164,7 @@ class _Examiner:
             digest = self._digest(path)
             if _same_content(self._shelves, path, digest):
                 return _Reading(path, stamp, digest, None)
-            content = reader.read(path, self._shelves.settings, self._brake.describe, self._threads)
+            content = reader.read(path, self._shelves.settings, self._describer, self._threads)
             return _Reading(path, stamp, digest, content)
         except FileNotFoundError:
             return Outcome(path, "skipped", "not there now; what the library knows of it is kept")
@@ -178,24 +175,9 @@ class _Examiner:
         digest = xxhash.xxh128()
         with path.open("rb") as file:
             while block := file.read(_HASHED_AT_ONCE):
-                self._brake.check()
+                self._describer.check()
                 digest.update(block)
         return digest.hexdigest()
-
-
-class _Brake:
-    """Carries Ctrl-C to threads that are deep in a long file. A copy that is sent to a worker is never pulled."""
-
-    def __init__(self, describe: Describe) -> None:
-        self._describe, self.pulled = describe, False
-
-    def check(self) -> None:
-        if self.pulled:
-            raise KeyboardInterrupt
-
-    def describe(self, pixels: Array) -> Packed:
-        self.check()
-        return self._describe(pixels)
 
 
 def _same_content(shelves: Shelves, path: Path, digest: str) -> File | None:

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeAlias, TypeVar
 
 from cbindex.collection.collection import Collection
 from cbindex.collection.schema import whole_number
-from cbindex.collection.store import Store
+from cbindex.collection.store import PathLike, Store
 from cbindex.errors import InputError, StoreError
 from cbindex.library import duplicates, novelty, registry, video_clips
 from cbindex.library.catalogue import File, Keyframe, Stamp
@@ -25,7 +25,6 @@ from cbindex.library.shelves import Shelves
 from cbindex.library.video_duplicates import video_duplicates
 from cbindex.media.images import Box, ImageSource, read_image
 
-PathLike: TypeAlias = str | os.PathLike[str]
 Query: TypeAlias = ImageSource | Frame | Hit | int  # a number is the id of a keyframe
 Ranked = TypeVar("Ranked", bound=Hit | PathLike)
 
@@ -120,33 +119,35 @@ class Library:
         recall: float | None = None,
         positives: Sequence[Query] = (),
         negatives: Sequence[Query] = (),
-        method: str = "svm",
+        method: str | None = None,
         distinct: bool = False,
         threads: int | None = None,
     ) -> list[Hit]:
         """The best `k` photos and shots for a picture: 10 by default, or all within `radius`.
 
         `region` (left, top, right, bottom) searches with that part of the query. `signature` is one name, or several
-        with weights. `positives` and `negatives` are further examples, from which `method` learns: svm, rocchio, any
-        or all. A search never writes to the library: a signature or `index` that was not `prepare`d is built in a
-        temporary store, which lasts until `close`.
+        with weights. `positives` and `negatives` are further examples, from which `method` learns: svm (the
+        default), rocchio, any or all. A search never writes to the library: a signature or `index` that was not
+        `prepare`d is built in a temporary store, which lasts until `close`.
 
         For a clip, the hits are the stretches that videos share with it, then similar shots. With a clip or a hit, the
         methods matching, sub-shots and warping give similar shots alone. `distinct` leaves out copies of better hits.
         """
+        if k is not None or radius is None:
+            k = whole_number("k", _DEFAULT_K if k is None else k, 1, sys.maxsize)
         if video_clips.is_footage(query, method):
             if positives or negatives or any(each is not None for each in (region, signature, index, radius, recall)):
                 raise InputError("a clip or a shot is searched by itself: give only k, method and distinct with it")
             find = video_clips.finder(self._shelves, query, method, threads)
-            k = whole_number("k", _DEFAULT_K if k is None else k, 1, sys.maxsize)
+            assert k is not None  # as there is no radius
             return novelty.distinct_search(self._shelves, find, k) if distinct else find(k)
         options = {"index": index, "recall": recall, "threads": threads}
         plan = Plan(
             [*([] if query is None else [self.frame(query, region)]), *map(self._example, positives)],
             list(map(self._example, negatives)),
             as_weights(signature),
-            method,
-            _DEFAULT_K if k is None and radius is None else k,
+            "svm" if method is None else method,
+            k,
             radius,
             {name: value for name, value in options.items() if value is not None},
             self._loans,

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, TypeAlias
 
 from cbindex.errors import CbindexError, InputError
@@ -46,8 +46,6 @@ class Plan:
     def __post_init__(self) -> None:
         if not self.positives:
             raise InputError("give a query, or at least one positive example")
-        if self.k is not None and (not isinstance(self.k, Integral) or self.k < 1):
-            raise InputError(f"k must be a whole number above 0, not {self.k!r}")
         if self.radius is not None and (len(self.weights) != 1 or self.learns):
             raise InputError("a radius is a distance from one query in one signature: name that signature")
         if not self.weights and "index" in self.options:
@@ -99,8 +97,7 @@ class Plan:
 
     def _rank(self, shelves: Shelves, query: Frame, request: Request) -> list[Scored]:
         if len(self.weights) > 1:
-            named: Any = {name: self._shelf(name) for name in self.weights}
-            return search.by_weights(named, self.weights, query, request)
+            return search.by_weights({name: self._shelf(name) for name in self.weights}, self.weights, query, request)
         if self.weights:
             return search.by_signature(self._shelf(next(iter(self.weights))), query, request)
         return search.by_default(shelves, query, request)

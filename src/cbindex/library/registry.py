@@ -6,6 +6,7 @@ from typing import Any
 from cbindex.arrays import Array
 from cbindex.errors import InputError
 from cbindex.features import regions, signatures
+from cbindex.features.settings import check_settings
 from cbindex.indexes.registry import structure_named
 from cbindex.library.recipes import Colour, Extracted, Recipe, Regions
 from cbindex.library.word_recipes import REDUCTIONS, Asmk, Reduced, Tversky, Votes, Words
@@ -35,13 +36,7 @@ def recipe(name: str, settings: Mapping[str, Any]) -> Recipe:
         if name not in signatures.names():
             raise InputError(f"no signature is named {name!r}: choose from {', '.join(names())}")
         return Extracted(name, extractor=signatures.signature(name, **settings).settings)
-    known = _KINDS[name](name).settings
-    for setting, value in settings.items():
-        if setting not in known:
-            raise InputError(f"{name} has no setting {setting!r}; it has {', '.join(known)}")
-        number = float | int if isinstance(known[setting], float) else int
-        if not isinstance(value, number) or value < 0 or (value == 0 and number is int):
-            raise InputError(f"the setting {setting} of {name} must be a positive number, not {value!r}")
+    check_settings(name, _KINDS[name](name).settings, settings)
     return _KINDS[name](name, **settings)
 
 

@@ -84,7 +84,9 @@ def by_signature(shelf: Shelf, query: Frame, request: Request) -> list[Scored]:
     ]
 
 
-def by_weights(shelves: Shelves, weights: Mapping[str, float], query: Frame, request: Request) -> list[Scored]:
+def by_weights(
+    shelves: Mapping[str, Shelf], weights: Mapping[str, float], query: Frame, request: Request
+) -> list[Scored]:
     """The weighted mean of standardised distances, each among its signature's nearest thousand or more."""
     deep = replace(request, depth=max(_WEIGHTED_DEPTH, request.depth))
     keyframes, distances = aligned([shelves[name].nearest(query, deep) for name in weights])

@@ -9,7 +9,7 @@ import numpy as np
 from cbindex.arrays import Array
 from cbindex.errors import InputError
 from cbindex.library.catalogue import Content
-from cbindex.library.frames import Decoded
+from cbindex.library.frames import Decoded, Describer
 from cbindex.library.hits import Hit
 from cbindex.library.reels import SHOTS
 from cbindex.library.shelves import Shelves
@@ -24,29 +24,30 @@ _RERANKED = 100  # the fewest shots that are compared frame by frame
 _MOST_PICTURES = 60  # of one shot
 
 
-def is_footage(query: object, method: str) -> bool:
+def is_footage(query: object, method: str | None) -> bool:
     """Whether a search is for a clip or a shot, and not for a picture."""
     return method in similarity.METHODS or (
         isinstance(query, str | os.PathLike | bytes) and not is_image(query) and is_video(query)
     )
 
 
-def finder(shelves: Shelves, query: object, method: str, threads: int | None) -> Callable[[int], list[Hit]]:
+def finder(shelves: Shelves, query: object, method: str | None, threads: int | None) -> Callable[[int], list[Hit]]:
     """Reads the query once, and gives a function from k to its best hits."""
     shared: list[Hit] = []
-    if method not in (*similarity.METHODS, "svm"):  # the library's default, which means nothing here
+    if method not in (*similarity.METHODS, None):
         raise InputError(f"unknown method {method!r} for a clip: choose from {', '.join(similarity.METHODS)}")
     if isinstance(query, Hit) and query.span:
         pictures = _pictures(shelves.reels[query.file].track, query.span)
     elif isinstance(query, str | os.PathLike | bytes) and not is_image(query):
-        clip = read_video(query, shelves.settings, lambda pixels: Decoded(pixels, shelves.settings).packed(), threads)
+        describe = Describer(lambda pixels: Decoded(pixels, shelves.settings).packed())
+        clip = read_video(query, shelves.settings, describe, threads)
         assert clip.footage
         pictures = _pictures(clip.footage.track, (0, clip.details["duration"]))
-        if method not in similarity.METHODS:
+        if method is None:
             shared = _sources(shelves, clip, clip.footage.track, threads)
     else:
         raise InputError(f"{method} compares shots: the query must be a clip, or a hit in a video")
-    files, compared = {hit.file for hit in shared}, similarity.METHODS.get(method, similarity.METHODS["matching"])
+    files, compared = {hit.file for hit in shared}, similarity.METHODS[method or "matching"]
 
     def find(k: int) -> list[Hit]:
         similar = _similar_shots(shelves, pictures, k, compared, threads) if len(shared) < k else []

@@ -12,7 +12,7 @@ from cbindex.arrays import Array
 from cbindex.errors import MediaError, MissingExtraError
 from cbindex.features.colour import hsv_marginals
 from cbindex.library.catalogue import Content, Footage, Still
-from cbindex.library.frames import Packed, Settings
+from cbindex.library.frames import Describer, Packed, Settings
 from cbindex.library.reels import COLOURS, MOMENTS, SHOTS
 from cbindex.media.video import Frame, Video, VideoSource
 from cbindex.threads import slices, thread_count
@@ -40,9 +40,7 @@ def is_video(source: VideoSource) -> bool:
         return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in _SUFFIXES.split()
 
 
-def read_video(
-    source: VideoSource, settings: Settings, describe: Callable[[Array], Packed], threads: int | None
-) -> Content:
+def read_video(source: VideoSource, settings: Settings, describe: Describer, threads: int | None) -> Content:
     """Keyframes are described by other threads while decoding goes on."""
     threads = min(thread_count(threads), _MOST_THREADS)
     kept: list[tuple[float, Array, Future[Packed]]] = []
@@ -54,8 +52,8 @@ def read_video(
             if len(kept) > (waiting := 2 * threads - 2):  # bounds the pictures in memory
                 kept[-1 - waiting][-1].result()
 
-        recorder, keyframes = TrackRecorder(), CoveringKeyframes(keep)
-        shots = split(video, [recorder, keyframes])
+        recorder, keyframes = TrackRecorder(describe.check), CoveringKeyframes(keep)
+        shots = split(video, [lambda *_: describe.check(), recorder, keyframes])
         keyframes.finish()
     track = recorder.finish(video.duration)
     limits = [*(shot.start for shot in shots), video.duration]
@@ -65,7 +63,8 @@ def read_video(
         stills.append(Still(described.result(), shot, round(time, 3), (limits[shot], limits[shot + 1])))
     if kept:
         colour = cascade.colour_signature(np.stack([marginals for _, marginals, _ in kept]))
-        rows = {COLOURS: (np.zeros(1, int), colour[None]), MOMENTS: _moments(track), SHOTS: _shot_colours(track, shots)}
+        moments, colours = _moments(track, describe.check), _shot_colours(track, shots, describe.check)
+        rows = {COLOURS: (np.zeros(1, int), colour[None]), MOMENTS: moments, SHOTS: colours}
     details = {"duration": video.duration, "frames": video.frame_count, "shots": len(shots), "samples": len(track)}
     return Content("video", video.size, stills, details, video.damage, Footage(track, limits, rows))
 
@@ -78,11 +77,12 @@ def shot_colour(pictures: Array) -> Array:
     return np.asarray(histograms(pictures[evenly_spaced(len(pictures), 4)]).mean(axis=0))
 
 
-def _moments(track: Track) -> tuple[Array, Array]:
+def _moments(track: Track, check: Callable[[], None]) -> tuple[Array, Array]:
     """The layouts of the samples at which the picture has moved on."""
     numbers: list[int] = []
     rows, last = [], np.zeros(LAYOUT_DIM)
     for part in slices(len(track), STRIP):
+        check()
         samples = np.arange(part.start, part.stop)
         for sample, layout in zip(samples, layouts(greys(track, samples)), strict=True):
             if not numbers or (not track.blank[sample] and layout @ last < _SAME_LAYOUT):
@@ -91,6 +91,9 @@ def _moments(track: Track) -> tuple[Array, Array]:
     return np.array(numbers), np.stack(rows)
 
 
-def _shot_colours(track: Track, shots: list[Shot]) -> tuple[Array, Array]:
-    colours = [shot_colour(track[track.between(shot.start, shot.end, 4)]) for shot in shots]
+def _shot_colours(track: Track, shots: list[Shot], check: Callable[[], None]) -> tuple[Array, Array]:
+    colours = []
+    for shot in shots:
+        check()
+        colours.append(shot_colour(track[track.between(shot.start, shot.end, 4)]))
     return np.arange(len(shots)), np.stack(colours)

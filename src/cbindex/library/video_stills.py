@@ -10,7 +10,7 @@ import numpy as np
 from cbindex.arrays import Array
 from cbindex.features.geometry import CONVINCING, match
 from cbindex.library.frames import Frame
-from cbindex.library.hits import Hit
+from cbindex.library.hits import Hit, outlined
 from cbindex.library.reels import Reel
 from cbindex.library.shelves import Shelves
 from cbindex.library.video_leads import like_moments, picture_transform
@@ -78,11 +78,9 @@ def _worth_tracing(hits: list[Hit]) -> Iterator[Hit]:
 
 def _hit(trace: _Trace, score: float, inliers: int) -> Hit:
     reel, time, fit = trace
-    outline = np.round((_CORNERS @ fit.overlay.transform.T)[:, :2].clip(0, 1) * reel.file.size, 1)
     return replace(
         reel.hit(time, score, verified=True),
         inliers=inliers,
         mirrored=bool(np.linalg.det(fit.overlay.transform) < 0),
-        region=(*outline.min(axis=0).tolist(), *outline.max(axis=0).tolist()),
-        outline=[(x, y) for x, y in outline.tolist()],
+        **outlined((_CORNERS @ fit.overlay.transform.T)[:, :2].clip(0, 1) * reel.file.size),
     )

@@ -1,6 +1,11 @@
 """A store behind an HTTP API and a page. It needs the `server` extra."""
 
-from cbindex.server.app import create_app
-from cbindex.server.running import serve
+from cbindex.extras import require
+
+for _module in "fastapi", "python_multipart", "uvicorn":
+    require(_module, "server")
+
+from cbindex.server.app import create_app  # noqa: E402
+from cbindex.server.running import serve  # noqa: E402
 
 __all__ = ["create_app", "serve"]

@@ -93,7 +93,8 @@ def _search(
         raise InputError("upload a picture in the multipart field `image`, or name a `keyframe`")
     collections = [library.collection(name) for name in question.signature] if len(library) else []
     if question.index and any(question.index not in each.indexes for each in collections):
-        raise InputError(f"that signature has no index {question.index!r}: `cbindex search --index` builds one")
+        remedy = f"`cbindex add --signature NAME:index={question.index}` builds it"
+        raise InputError(f"that signature has no index {question.index!r}: {remedy}")
     hits = library.search(
         None if query is None else library.frame(query, question.box),
         signature=question.signature,

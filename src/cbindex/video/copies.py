@@ -10,13 +10,19 @@ from cbindex.arrays import Array
 from cbindex.video.alignment import REACH, Probe, Segment
 from cbindex.video.track import RATE, Track
 
-Relation: TypeAlias = Literal["identical", "same content", "contained", "shared segment"]
+Relation: TypeAlias = Literal["identical", "same content", "contained", "shared segment", "shared region"]
 Item = TypeVar("Item")
 
-WHOLE = 0.85  # a video of which this share is found elsewhere is all there
+WHOLE = 0.85  # a video or picture of which this share is found elsewhere is all there
 
 _LEAST_SECONDS = 0.9
 _WIDEST_SEARCH = 120.0  # seconds to either side of a keyframe, in a long shot whose keyframes all look alike
+
+
+def relation_of(a_coverage: float, b_coverage: float, partial: Relation) -> Relation:
+    """`partial` is for two files of which neither is all in the other."""
+    whole = (a_coverage >= WHOLE) + (b_coverage >= WHOLE)
+    return "same content" if whole == 2 else "contained" if whole else partial
 
 
 @dataclass(frozen=True)
@@ -44,8 +50,7 @@ class Overlap:
 
     @property
     def relation(self) -> Relation:
-        whole = (self.a_coverage >= WHOLE) + (self.b_coverage >= WHOLE)
-        return "same content" if whole == 2 else "contained" if whole else "shared segment"
+        return relation_of(self.a_coverage, self.b_coverage, "shared segment")
 
     @property
     def a_range(self) -> tuple[float, float]:

@@ -10,7 +10,7 @@ import numpy as np
 from cbindex.arrays import Array
 from cbindex.media.video import Frame, Video, VideoSource
 from cbindex.video.changes import THUMBNAIL
-from cbindex.video.transitions import CONTEXT_SECONDS, Kind, find_transitions
+from cbindex.video.transitions import CONTEXT_SECONDS, Kind, find_transitions, usable_rate
 
 Watcher: TypeAlias = Callable[[Frame, Array], None]  # sees each frame with its thumbnail
 
@@ -71,7 +71,7 @@ class ShotDetector:
 
     def __init__(self, rate: float) -> None:
         self._rate = rate
-        self._context = round(CONTEXT_SECONDS * min(max(rate, 12), 120))
+        self._context = round(CONTEXT_SECONDS * usable_rate(rate))
         self._thumbnails = np.empty((_BLOCK + 2 * self._context, *THUMBNAIL[::-1], 3), np.uint8)
         self._times: list[float] = []
         self._first_held = 0

@@ -66,9 +66,10 @@ def evenly_spaced(count: int, limit: int) -> Array:
 
 
 class TrackRecorder:
-    """A watcher for `shots.split` that makes the track."""
+    """A watcher for `shots.split` that makes the track. `check` may raise, to stop it in a frame held for long."""
 
-    def __init__(self) -> None:
+    def __init__(self, check: Callable[[], None] = lambda: None) -> None:
+        self._check = check
         self._strips: list[bytes] = []
         self._pending: list[Array] = []
         self._blank: list[Array] = []
@@ -99,6 +100,7 @@ class TrackRecorder:
                 self._close_strip()
 
     def _close_strip(self) -> None:
+        self._check()
         samples, self._pending = np.stack(self._pending), []
         self._strips.append(_encoded(samples))
         self._blank.append(_blank(samples))

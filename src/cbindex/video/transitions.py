@@ -69,9 +69,14 @@ def find_transitions(thumbnails: Array, rate: float) -> list[Transition]:
     return sorted([*found, *stretch.slow_fades(found)], key=lambda transition: transition.frame)
 
 
+def usable_rate(rate: float) -> float:
+    """The frames a second by which windows are sized, whatever a header claims."""
+    return min(max(rate, 12), 120)
+
+
 class _Stretch:
     def __init__(self, thumbnails: Array, rate: float) -> None:
-        self.rate = min(max(rate, 12), 120)
+        self.rate = usable_rate(rate)
         self.thumbnails = thumbnails
         count, height, width, _ = thumbnails.shape
         halved = cv2.resize(thumbnails.reshape(-1, width, 3), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)

@@ -12,7 +12,7 @@ from cbindex.collection.collection import Collection
 from cbindex.collection.schema import Schema
 from cbindex.errors import InputError
 from cbindex.evaluation.comparison.problem import Problem
-from cbindex.evaluation.vector_files import VectorFile
+from cbindex.evaluation.vector_files import VectorFile, dim_of
 from cbindex.metrics.metric import Metric
 
 
@@ -68,7 +68,7 @@ def _checked(given: Any, noun: str, metric_name: str, options: dict[str, Any]) -
         raise InputError(f"expected a 2-D array with at least one {noun}, not one of shape {shape}")
     if metric_name == "hamming" and getattr(given, "dtype", None) == np.bool_:
         return _checked(np.packbits(given, axis=1), noun, metric_name, options)
-    dim = shape[1] * (8 if metric_name == "hamming" else 1)
+    dim = dim_of(given, metric_name)
     metric = Metric.named(metric_name, dim, **{name: value for name, value in options.items() if name != "idf"})
     schema = Schema.checked(
         dim, metric, "uint8" if getattr(given, "dtype", None) == np.uint8 else None, sparse, 0, False, 0

@@ -15,6 +15,7 @@ from cbindex.collection.collection import Collection
 from cbindex.collection.hits import Hits
 from cbindex.evaluation.comparison.contender import Contender, Setting, spelled
 from cbindex.evaluation.comparison.problem import Problem, Workload
+from cbindex.evaluation.vector_files import dim_of
 from cbindex.indexes.registry import structure_named
 from cbindex.indexes.structure import geometric
 from cbindex.kernels import isa
@@ -27,7 +28,9 @@ _ENGINE = ("collection", "indexes", "kernels", "learning", "metrics", "storage")
 def filled_collection(problem: Problem, path: Path | None, *, auto_index: bool = False, adds: int = 1) -> Collection:
     options = {"sparse": problem.sparse, "seed": problem.seed, **(problem.metric_options or {})}
     dtype = problem.rows.dtype.name if problem.rows.dtype.name in ("float64", "uint8") else None
-    collection = cbindex.create(path, _dim(problem), problem.metric, dtype=dtype, auto_index=auto_index, **options)
+    collection = cbindex.create(
+        path, dim_of(problem.rows, problem.metric), problem.metric, dtype=dtype, auto_index=auto_index, **options
+    )
     for run in slices(len(problem), -(-len(problem) // adds)):
         draws = [{"draw": each} for each in problem.draws[run].tolist()] if problem.filtered else None
         collection.add(problem.rows[run], metadata=draws)
@@ -123,7 +126,7 @@ class Indexed(_Engine):
 
     def refusal(self, problem: Problem, workload: Workload) -> str | None:
         options = {name: value for name, value in (problem.metric_options or {}).items() if name != "idf"}
-        if not self._recipe.serves(Metric.named(problem.metric, _dim(problem), **options)):
+        if not self._recipe.serves(Metric.named(problem.metric, dim_of(problem.rows, problem.metric), **options)):
             return f"it cannot serve the {problem.metric} metric"
         if self.structure == "ca" and not self.parameters.get("reduced") and problem.rows.min() < 0:
             return "it needs counts, and some values are negative"
@@ -154,10 +157,6 @@ class Indexed(_Engine):
     def code(self, workload: Workload, setting: Setting) -> str:
         arguments = ", ".join(filter(None, [repr(self.structure), spelled(self.parameters)]))
         return f"sigs.create_index({arguments})\n{self.call(workload, setting)}"
-
-
-def _dim(problem: Problem) -> int:
-    return problem.dim * (8 if problem.metric == "hamming" else 1)
 
 
 @cache

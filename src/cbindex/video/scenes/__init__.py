@@ -1,8 +1,6 @@
 """Grouping shots into scenes. A method takes a `Storyboard` and gives the shots that begin a new scene."""
 
-import inspect
 import logging
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,6 +8,7 @@ from typing import Any
 
 from cbindex.arrays import Array
 from cbindex.errors import InputError
+from cbindex.features.settings import check_settings, defaults_of
 from cbindex.media.video import Frame, Video, VideoSource
 from cbindex.video.coverage import CoveringKeyframes
 from cbindex.video.scenes import bic, graphs, sequences
@@ -48,7 +47,7 @@ def detect_scenes(
     **settings: Any,
 ) -> list[Scene]:
     """The scenes of a video file. `settings` are the method's own; `merge` joins short scenes and like neighbours."""
-    _check(method, settings)
+    check_method(method, settings)
     board = storyboard(source, sound=method in ("bic", "bic-audio"), sift=method == "sift", threads=threads)
     if method == "bic-audio" and not len(board.sound):
         logging.getLogger("cbindex").warning("the video has no sound, so bic-audio finds a single scene")
@@ -74,7 +73,7 @@ def storyboard(source: VideoSource, *, sound: bool = True, sift: bool = True, th
 
 def group_shots(board: Storyboard, method: str = DEFAULT_METHOD, *, merge: bool = True, **settings: Any) -> list[Scene]:
     """The scenes of a storyboard. Together they hold every shot once."""
-    _check(method, settings)
+    check_method(method, settings)
     starts = []
     if len(board) > 1:
         found = METHODS[method](board, **settings)
@@ -83,13 +82,8 @@ def group_shots(board: Storyboard, method: str = DEFAULT_METHOD, *, merge: bool 
     return [Scene(run[0].start_frame, run[-1].end_frame, run[0].start, run[-1].end, len(run)) for run in runs]
 
 
-def _check(method: str, settings: dict[str, Any]) -> None:
+def check_method(method: str, settings: dict[str, Any]) -> None:
+    """Refuse an unknown method, or settings that it does not take."""
     if method not in METHODS:
         raise InputError(f"no scene method is named {method!r}: choose from {', '.join(METHODS)}")
-    defaults = {name: each.default for name, each in list(inspect.signature(METHODS[method]).parameters.items())[1:]}
-    for name, value in settings.items():
-        if name not in defaults:
-            raise InputError(f"{method} has no setting {name!r}; it has {', '.join(defaults)}")
-        whole = isinstance(defaults[name], int)
-        if not isinstance(value, int if whole else int | float) or not 0 < value < math.inf:
-            raise InputError(f"{name} must be a {'whole ' * whole}number above 0, not {value!r}")
+    check_settings(method, defaults_of(METHODS[method]), settings, zero=False)
