@@ -1,7 +1,9 @@
 """`lsh`: locality-sensitive hashing for L1 (Gionis et al. 1999), L2 (Datar et al. 2004) and cosine (Charikar 2002).
 
 Every hash is one bit: the parity of the slab that a projection falls in. Under L1 and cosine there are two slabs.
-Under L2 and cosine a boundary passes through the mean row, since random offsets would leave most bits lopsided.
+Under L2 and cosine a boundary falls in the middle third of the rows. Random offsets would leave most bits lopsided,
+and if all boundaries met at the mean, rows near it would have unrelated bits. Each table has its own width of slab,
+since neighbours lie much farther apart in some regions than in others.
 Tables are probed in the order of Lv et al. (2007), and the rows that they yield are ranked by all their bits.
 """
 
@@ -30,6 +32,8 @@ _SAMPLE, _CHUNK = 8192, 1024
 _MOST_HASHES, _MOST_FLIPPED = 22, 16
 _GATHERED = 48  # rows taken from buckets, for each that gets an exact distance
 _ENDLESS = 1e18  # the width that leaves two slabs
+_SPACINGS = 0.75  # the upper share of the distances between neighbours that tables take their widths from
+_GOLDEN = (math.sqrt(5) - 1) / 2  # the fractions of its first multiples are evenly spread, however few are taken
 
 
 class Hashes(Struct):
@@ -74,7 +78,7 @@ class Lsh(Proposer):
     def build(self, points: Points, model: None, random: np.random.Generator) -> Tables:
         key_bits = self.hashes or min(max(round(math.log2(len(points))) - 3, 1), _MOST_HASHES)
         size = -(-self.tables * key_bits // (8 * LINE)) * LINE  # spare bits of the last cache line help to rank
-        hashes = self._draw(points, 8 * size, random)
+        hashes = self._draw(points, 8 * size, key_bits, random)
         sketches, keys = aligned((len(points), size), np.uint8), np.empty((self.tables, len(points)), np.int32)
 
         def hash_part(part: slice) -> None:
@@ -89,9 +93,9 @@ class Lsh(Proposer):
             key[:] = np.argsort(key.astype(np.min_scalar_type(2**key_bits - 1)), kind="stable")
         return Tables(hashes, key_bits, sketches, starts, keys)
 
-    def _draw(self, points: Points, count: int, random: np.random.Generator) -> Hashes:
+    def _draw(self, points: Points, count: int, key_bits: int, random: np.random.Generator) -> Hashes:
         centring, centred = Centring.fit(points[points.sample(_SAMPLE, random)])
-        width, offsets = _ENDLESS, np.zeros(count)
+        width = _ENDLESS
         if points.metric.p == 1:
             lows, highs = np.quantile(centred, (0.03, 0.97), axis=0)
             spans = highs - lows + 1e-9
@@ -100,7 +104,13 @@ class Lsh(Proposer):
         else:
             lines = random_lines(points.dim, count, random)
             if points.metric.name != "cosine":
-                width = self.width * _neighbour_distance(centred) / math.sqrt(points.dim)
+                spacings = _neighbour_distances(centred)
+                usual, shares = float(np.median(spacings)), np.arange(count) // key_bits * _GOLDEN % 1
+                lines = lines * usual / np.quantile(spacings, 1 - _SPACINGS * shares)  # a shorter line has wider slabs
+                width = self.width * usual / math.sqrt(points.dim)
+            with one_blas_thread():
+                ascending = np.sort(centred[:: len(centred) // 512 + 1] @ lines, axis=0)
+            offsets = ascending[(len(ascending) * random.uniform(1 / 3, 2 / 3, count)).astype(int), np.arange(count)]
         return Hashes(frame_of(centring, lines), offsets.astype(np.float32), width)
 
     def walk(self, arrays: Tables, model: None, search: Proposer.Search, request: Request) -> Walk:
@@ -113,12 +123,12 @@ class Lsh(Proposer):
         return Walk(_search, Probe(arrays, projector, order, *hashed, *keys, *seen, Shortlist.empty(1, keep)))
 
 
-def _neighbour_distance(centred: Array) -> float:
-    """The usual distance from a sampled row to its nearest one that is no copy."""
+def _neighbour_distances(centred: Array) -> Array:
+    """From each of some sampled rows to its nearest one that is no copy."""
     with one_blas_thread():
         norms, asked = (centred**2).sum(axis=1), centred[:: len(centred) // 64 + 1]
         squares = norms + (asked**2).sum(axis=1)[:, None] - 2 * asked @ centred.T
-    return float(np.median(np.where(squares > 1e-12, squares, 1.0).min(axis=1)) ** 0.5)
+    return np.asarray(np.where(squares > 1e-12, squares, 1.0).min(axis=1) ** 0.5)
 
 
 @cache
