@@ -7,9 +7,19 @@ import numpy as np
 from cbindex.arrays import Array
 from cbindex.collection.schema import Schema
 from cbindex.collection.segment import Segment
+from cbindex.indexes.scan import longest_run
 from cbindex.kernels.sparse import SparseRows
-from cbindex.metrics.measures import ByteMeasure, DenseMeasure, Measure, SelectiveMeasure, TableMeasure, UnionMeasure
+from cbindex.metrics.measures import (
+    ByteMeasure,
+    DenseMeasure,
+    Measure,
+    ScreenedMeasure,
+    SelectiveMeasure,
+    TableMeasure,
+    UnionMeasure,
+)
 from cbindex.metrics.metric import Metric, agreement_table
+from cbindex.metrics.screens import screen_for
 
 _MOST_TABLED = 1 << 20  # columns
 
@@ -33,7 +43,9 @@ def measure_for(schema: Schema, metric: Metric, segment: Segment, asked: Asked) 
     if holds_bytes(schema, metric, segment):
         return ByteMeasure(*layout, metric.formula(), asked.dense, asked.narrowed, asked.is_narrow)
     if not schema.sparse:
-        return DenseMeasure(*layout, metric.formula(), asked.dense)
+        dense = (*layout, metric.formula(), asked.dense)
+        screen = screen_for(metric, asked.dense, layout[0], longest_run(segment.stored.shift, segment.stored.stride))
+        return ScreenedMeasure(*dense, screen) if screen else DenseMeasure(*dense)
     sparse = (*layout, segment.starts, asked.terms, metric.scales)
     if metric.name == "asmk":
         return SelectiveMeasure(*sparse, agreement_table(schema.payload))

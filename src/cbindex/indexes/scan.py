@@ -5,34 +5,45 @@ import numpy as np
 from cbindex.arrays import Array
 from cbindex.indexes.structure import Walk
 from cbindex.kernels.collector import SCAN_RUN, Collector
-from cbindex.kernels.jit import kernel
+from cbindex.kernels.jit import inline, kernel
 from cbindex.kernels.structs import Struct
 
-_CACHED_BYTES = 1 << 17  # rows that stay in cache while every query of the batch reads them
+# Rows stay in cache while every query of the batch reads them: in the first level, or if they are wide in the second.
+_FIRST_LEVEL, _SECOND_LEVEL = 1 << 14, 1 << 17  # bytes
+_SHORT_RUN = 32
 _LOOKAHEAD = 8
 
 
 class Chosen(Struct):
     rows: Array  # int64; empty means all
+    near: Array  # see `Collector.scan`
 
 
 def scan(allowed: Array | None) -> Walk:
     few = allowed is not None and 2 * np.count_nonzero(allowed) < len(allowed)
-    return Walk(_scan, Chosen(np.flatnonzero(allowed) if allowed is not None and few else np.empty(0, np.int64)))
+    rows = np.flatnonzero(allowed) if allowed is not None and few else np.empty(0, np.int64)
+    return Walk(_scan, Chosen(rows, np.empty((SCAN_RUN + 1, 2))))
+
+
+@inline
+def longest_run(shift: int, stride: int) -> int:
+    """A power of two, so that no run straddles chunks."""
+    run = min(SCAN_RUN, 1 << shift)
+    while run > 1 and run * stride > (_FIRST_LEVEL if run > _SHORT_RUN else _SECOND_LEVEL):
+        run //= 2
+    return run
 
 
 @kernel
 def _scan(chosen: Chosen, found: Collector) -> None:
     rows, stored = chosen.rows, found.rows
-    run = min(SCAN_RUN, 1 << stored.shift)  # a power of two, so that no run straddles chunks
-    while run > 1 and run * stored.stride > _CACHED_BYTES:
-        run //= 2
-    total = len(rows) or stored.count
-    for first in range(0, total, run):
-        last = min(first + run, total)
+    run, total, last = longest_run(stored.shift, stored.stride), len(rows) or stored.count, 0
+    while last < total:
+        # Runs start short and double, since a run is screened by the bound that the earlier ones have left.
+        first, last = last, min(last + min(max(last, _SHORT_RUN // 2), run), total)
         for q in range(found.size()):
             if not len(rows):
-                found.scan(q, first, last - first)
+                found.scan(q, first, last - first, chosen.near)
                 continue
             for place in range(first, last):
                 if q == 0:

@@ -14,7 +14,7 @@ from cbindex.kernels.structs import Struct
 
 SIZE, ROWS, REFINED, NODES, FOUND = range(5)  # places in `Results.tally`
 ROW_BITS = 32  # a position is (segment << ROW_BITS | row), so positions order by insertion
-SCAN_RUN = 256  # rows measured in one call
+SCAN_RUN = 1024  # rows measured in one call, at most
 _FEW_HITS = 32
 
 
@@ -62,7 +62,7 @@ class Collector(Struct):
     queries: Queries
     results: Results
     rows: StoredRows
-    measure: Bound  # (q, chunk address, first row, count, address of float64 results)
+    measure: Bound  # (q, chunk address, first row, count, address of float64 results); see `measure_rows`
     allowed: Array  # bool (rows,): live and passing the filter; empty if all are
     base: int  # the position of row 0
     measured: Array  # float64 (SCAN_RUN,)
@@ -107,7 +107,7 @@ class Collector(Struct):
     @routine
     def refine(self, q: int, row: int) -> float:
         """`offer` for a row that is known to be admitted. Returns its distance in the metric's space."""
-        self._measure(q, row, 1)
+        self._measure(q, row, 1, self.measured)
         distance = self.measured[0]
         if distance <= self.results.bounds[q]:
             self.accept(q, row, distance)
@@ -126,24 +126,30 @@ class Collector(Struct):
         return min(1 + 32 * LINE // (self.rows.stride + LINE), 16)
 
     @inline
-    def scan(self, q: int, first: int, count: int) -> None:
-        """Offer up to SCAN_RUN consecutive rows of one chunk."""
-        self._measure(q, first, count)
-        bound = self.results.bounds[q]
-        for i in range(count):
-            if self.measured[i] <= bound and self.admits(q, first + i):
-                self.accept(q, first + i, self.measured[i])
-                bound = self.results.bounds[q]
+    def scan(self, q: int, first: int, count: int, near: Array) -> None:
+        """Offer up to SCAN_RUN consecutive rows of one chunk. `near` is float64 (SCAN_RUN + 1, 2), for `measure`.
+
+        Runs must come in order from row 0, and for each run the queries in order from 0.
+        """
+        if count == 1:
+            self.offer(q, first)
+            return
+        near[0, 0] = self.results.bounds[q]
+        self._measure(q, first, count, near)
+        for place in range(1, int(near[0, 1]) + 1):
+            distance, row = near[place, 0], int(near[place, 1])
+            if distance <= self.results.bounds[q] and self.admits(q, row):
+                self.accept(q, row, distance)
 
     @inline
-    def _measure(self, q: int, first: int, count: int) -> None:
+    def _measure(self, q: int, first: int, count: int, out: Array) -> None:
         rows = self.rows
         chunk = first >> rows.shift
         if not rows.chunks[chunk]:
             call_python(rows.fetch, chunk)
             if not rows.chunks[chunk]:
                 raise FetchError
-        call(self.measure.function, self.measure.state, q, rows.chunks[chunk], first, count, address_of(self.measured))
+        call(self.measure.function, self.measure.state, q, rows.chunks[chunk], first, count, address_of(out))
         self.results.tally[REFINED] += count
 
     @routine

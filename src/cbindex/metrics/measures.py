@@ -5,11 +5,19 @@ import math
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.kernels.jit import inline, kernel
-from cbindex.kernels.memory import address_of, differing_bits, read, squared_byte_gaps, write
+from cbindex.kernels.emit import F64, Emitter, Value, primitive
+from cbindex.kernels.jit import inline, kernel, routine
+from cbindex.kernels.memory import address_of, differing_bits, lowest_bit, read, squared_byte_gaps, write
 from cbindex.kernels.sparse import SparseRows
 from cbindex.kernels.structs import Struct
+from cbindex.metrics.estimates import GROUP
 from cbindex.metrics.formulas import Formula, cosine_distance
+from cbindex.metrics.screens import Screen
+
+
+@primitive(float, int)
+def read_float(b: Emitter, address: Value) -> Value:
+    return b.read(F64, address)
 
 
 class Measure(Struct):
@@ -19,11 +27,32 @@ class Measure(Struct):
     def distance(self, q: int, chunk: int, row: int) -> float:
         raise NotImplementedError
 
+    @inline
+    def keep(self, q: int, chunk: int, row: int, bound: float, near: int, kept: int) -> int:
+        """List a row after those kept so far, and count it if it is within the bound."""
+        distance = self.distance(q, chunk, row)
+        write(near + 16 * kept + 16, distance)
+        write(near + 16 * kept + 24, row)
+        return kept + (distance <= bound)
+
+    @inline
+    def sift(self, q: int, chunk: int, first: int, count: int, bound: float, near: int) -> int:
+        kept = 0
+        for row in range(first, first + count):
+            kept = self.keep(q, chunk, row, bound, near, kept)
+        return kept
+
 
 @kernel
 def measure_rows(measure: Measure, q: int, chunk: int, first: int, count: int, out: int) -> None:
-    for i in range(count):
-        write(out + 8 * i, measure.distance(q, chunk, first + i))
+    """One row's distance goes to `out`. For more rows `out` holds pairs of float64.
+
+    The first is a bound, which is given, and how many rows are within it. Each of those is a distance and a row.
+    """
+    if count == 1:
+        write(out, measure.distance(q, chunk, first))
+    else:
+        write(out + 8, measure.sift(q, chunk, first, count, read_float(out), out))
 
 
 class DenseMeasure(Measure):
@@ -35,6 +64,29 @@ class DenseMeasure(Measure):
         dim = self.queries.shape[1]
         start = chunk + (row & self.in_chunk) * dim * self.like.itemsize
         return self.formula.distance(address_of(self.queries, q), start, self.like, dim)
+
+
+class ScreenedMeasure(DenseMeasure):
+    """Only the rows of a run that pass a screen get their distance."""
+
+    screen: Screen
+
+    @routine
+    def sift(self, q: int, chunk: int, first: int, count: int, bound: float, near: int) -> int:
+        screen, kept = self.screen, 0
+        if first == 0:
+            screen.take(q)
+        if count >= GROUP:
+            rows = chunk + (first & self.in_chunk) * self.queries.shape[1] * self.like.itemsize
+            if q == 0:
+                screen.study(rows, count)
+            screen.mark(q, rows, count, bound)
+        for word in range(count + 63 >> 6):
+            marks = screen.run.marks[np.uint64(word)] if count >= GROUP else -1
+            while marks and 64 * word + lowest_bit(marks) < count:
+                kept = self.keep(q, chunk, first + 64 * word + lowest_bit(marks), bound, near, kept)
+                marks &= marks - 1
+        return kept
 
 
 class ByteMeasure(DenseMeasure):

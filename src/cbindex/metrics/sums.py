@@ -3,11 +3,13 @@
 The order of addition depends on the length alone, so equal rows get equal distances whatever dtype holds them.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias, get_args
 
 from llvmlite import ir
 
+from cbindex.kernels.elementary import log, power
 from cbindex.kernels.emit import F64, I64, LIKE, Emitter, Result, Value, Vector, constant, primitive
 
 KL_FLOOR = 1e-12  # stands in for an empty bin of the row, where the divergence would be infinite
@@ -70,7 +72,7 @@ def widest_gap(b: Emitter, q: Value, x: Value) -> list[Value]:
 
 @_summed(float, numbers=2)
 def powered_gaps(b: Emitter, q: Value, x: Value, p: Value, unit: Value) -> list[Value]:
-    return [b.math("pow", b.fdiv(_gap(b, q, x), unit), p)]
+    return [power(b, b.fdiv(_gap(b, q, x), unit), p)]
 
 
 @_summed(float)
@@ -102,4 +104,4 @@ def overlap_and_masses(b: Emitter, q: Value, x: Value) -> list[Value]:
 def divergences(b: Emitter, q: Value, x: Value) -> list[Value]:
     zero = constant(q, 0.0)
     ratio = b.fdiv(q, b.select(b.fcmp_ordered(">", x, zero), x, constant(q, KL_FLOOR)))
-    return [b.fmul(q, b.math("log", b.select(b.fcmp_ordered(">", q, zero), ratio, constant(q, 1.0))))]
+    return [b.fmul(q, b.select(b.fcmp_ordered("<", ratio, constant(q, math.inf)), log(b, ratio), ratio))]
