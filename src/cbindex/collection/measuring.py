@@ -11,6 +11,7 @@ from cbindex.indexes.scan import longest_run
 from cbindex.kernels.sparse import SparseRows
 from cbindex.metrics.measures import (
     ByteMeasure,
+    CosineMeasure,
     DenseMeasure,
     Measure,
     ScreenedMeasure,
@@ -49,6 +50,8 @@ def measure_for(schema: Schema, metric: Metric, segment: Segment, asked: Asked) 
     sparse = (*layout, segment.starts, asked.terms, metric.scales)
     if metric.name == "asmk":
         return SelectiveMeasure(*sparse, agreement_table(schema.payload))
+    if metric.name == "cosine" and schema.dim <= _MOST_TABLED:
+        return CosineMeasure(*sparse, np.zeros(schema.dim))
     longest = int(np.diff(segment.starts).max()) + min(schema.dim, len(asked.terms.columns))
     union = (*sparse, metric.unscaled_formula(), np.zeros((2, longest)))
     return TableMeasure(*union, np.zeros(schema.dim)) if schema.dim <= _MOST_TABLED else UnionMeasure(*union)

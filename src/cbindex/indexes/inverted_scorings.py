@@ -27,9 +27,11 @@ class Postings(Struct):
     def find(self, column: int, low: int) -> int:
         """The first list from `low` on whose column is not less."""
         columns = self.columns
-        if column < len(columns) and columns[column] == column:
-            return column
-        count = len(columns) - low
+        if not len(columns) or column > columns[-1]:
+            return len(columns)
+        # A column's list comes earlier than its number by at most the count of unused columns.
+        low = max(low, column - (columns[-1] + 1 - len(columns)))
+        count = min(column, len(columns)) - low
         while count:
             half = count // 2
             low, count = (low + half + 1, count - half - 1) if columns[low + half] < column else (low, half)

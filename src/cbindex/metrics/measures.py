@@ -172,6 +172,30 @@ class TableMeasure(UnionMeasure):
         return self.formula.distance(address_of(work), address_of(work, 1), work, int(length))
 
 
+class CosineMeasure(SparseMeasure):
+    """A cosine needs no union: the row's columns are looked up in a table of the query's."""
+
+    table: Array  # float64 (dim,), zero between calls
+
+    @inline
+    def distance(self, q: int, chunk: int, row: int) -> float:
+        queries, table = self.queries, self.table
+        terms = range(np.uint64(queries.starts[q]), np.uint64(queries.starts[q + 1]))
+        product = query_norm = row_norm = 0.0
+        for term in terms:
+            column = np.uint32(queries.columns[term])
+            table[column] = value = queries.values[term] * self.scale(column)
+            query_norm += value * value
+        first, end = self.span(chunk, row)
+        for entry in range(first, end, self.entry_size()):
+            column = np.uint32(read(entry, queries.columns))
+            value = read(entry + 4, self.like) * self.scale(column)
+            product, row_norm = product + value * table[column], row_norm + value * value
+        for term in terms:
+            table[np.uint32(queries.columns[term])] = 0.0
+        return cosine_distance(product, query_norm, row_norm)
+
+
 class SelectiveMeasure(SparseMeasure):
     """ASMK (Tolias, Avrithis and Jégou 2013): a cosine in which a shared column counts by how its payloads agree."""
 
