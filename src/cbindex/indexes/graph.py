@@ -39,10 +39,10 @@ class Graph(Structure):
 
     candidates: int = parameter(72, "near rows that a node's 31 links are chosen from", least=4, most=1024)
     probes: int | None = parameter(None, "clusters that those are sought in", least=1)
-    alpha: float = parameter(1.02, "above 1, keeps more of the links that a nearer one shadows", least=1, most=2)
+    alpha: float = parameter(1.02, "a greater one prefers near links to long ones", least=1, most=2)
 
     class Search(Parameters):
-        beam: int | None = parameter(None, "about how many nodes are expanded", least=1)
+        beam: int | None = parameter(None, "roughly how many nodes are expanded; more for a hard query", least=1)
 
     name: ClassVar[str] = "graph"
     Arrays, Model, effort = Network, GraphCoding, "beam"

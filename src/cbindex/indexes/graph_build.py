@@ -13,12 +13,8 @@ from cbindex.threads import in_parallel, slices
 
 WIDTH = 64
 _CHUNK = 2048
-_STRIDES = {
-    1: 0.35,
-    6: 0.25,
-    36: 0.22,
-    200: 0.18,
-}  # one node in so many, and the share of the candidates that come from those
+# One node in so many, and the share of the candidates that come from those.
+_STRIDES = {1: 0.35, 6: 0.25, 36: 0.22, 200: 0.18}
 _FIRST_ALPHAS, _SECOND_ALPHAS = (1.0, 1.14), (1.02, 1.2)  # times alpha, before and after reverse links have joined
 _TRAINING_ROWS, _ITERATIONS = 24, 5  # per cluster
 
@@ -47,8 +43,9 @@ def link(values: Array, centres: Array, homes: Array, degree: int, candidates: i
         if stride == 1 or count > 8 * stride * candidates:
             near.append(_nearest_in_stride(values, centres, homes, stride, max(round(share * candidates), 1), probes))
     forward = _pruned(codes, np.hstack(near), degree, alpha * np.array(_FIRST_ALPHAS))
-    both = np.full((count, 3 * degree), -1, np.int32)
-    _add_reverse(forward, both, np.zeros(count, np.int32))
+    both, counts = np.pad(forward, ((0, 0), (0, 2 * degree)), constant_values=-1), np.full(count, degree, np.int32)
+    for rank in range(degree):  # the nearest links get the places first
+        _add_reverse(forward[:, rank].copy(), both, counts)
     return _pruned(codes, both, degree, alpha * np.array(_SECOND_ALPHAS))
 
 
@@ -85,18 +82,13 @@ def _pruned(codes: Array, candidates: Array, degree: int, alphas: Array) -> Arra
 
 
 @kernel
-def _add_reverse(forward: Array, both: Array, counts: Array) -> None:
-    """Row n of `both` gets n's links, then as many as fit of the nodes that link to n, nearest links first."""
-    for node in range(len(forward)):
-        for other in forward[node]:
-            both[node, counts[node]] = other
-            counts[node] += other != node
-    for rank in range(forward.shape[1]):
-        for node in range(len(forward)):
-            other = forward[node, rank]
-            if other != node and counts[other] < both.shape[1]:
-                both[other, counts[other]] = node
-                counts[other] += 1
+def _add_reverse(targets: Array, both: Array, counts: Array) -> None:
+    """Each node joins the candidates of its target, if there is room."""
+    for node in range(len(targets)):
+        other = targets[node]
+        if other != node and counts[other] < both.shape[1]:
+            both[other, counts[other]] = node
+            counts[other] += 1
 
 
 @kernel
