@@ -50,9 +50,9 @@ def measure(rows, queries):
         collection.delete(random.permutation(len(rows))[: 3 * len(rows) // 4])
         show("75% deleted", collection, queries)
     with cbindex.create(None, rows.shape[1]) as collection:
-        for part in np.array_split(rows, 100):
+        for part in np.array_split(rows, 1000):
             collection.add(part)
-        show("100 adds", collection, queries)
+        show("1,000 adds", collection, queries)
     with cbindex.create(None, rows.shape[1]) as collection:
         collection.add(np.where(random.random((len(rows), 1)) < 0.2, rows[0], rows))
         collection.optimize()
