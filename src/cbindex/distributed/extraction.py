@@ -1,6 +1,7 @@
 """Decoding and describing a library's files on a cluster. The library itself stays on this machine."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ from cbindex.collection.store import PathLike
 from cbindex.distributed.cluster import worker_threads
 from cbindex.errors import InputError, MediaError
 from cbindex.extras import require
+
+_PATIENCE = 0.25  # seconds between looks for Ctrl-C
 
 
 def add_files(
@@ -28,8 +31,12 @@ def add_files(
 
 
 def _read_remotely(client: Any, read: Any, path: Path, settings: Any, describe: Any, _threads: int | None) -> Any:
+    future = client.submit(_read, read, path, settings, describe, pure=False)
     try:
-        return client.submit(_read, read, path, settings, describe, pure=False).result()
+        while True:
+            with suppress(TimeoutError):
+                return future.result(timeout=_PATIENCE)
+            describe.check()
     except require("distributed", "distributed").KilledWorker as error:  # dask has tried it on several by now
         raise MediaError(f"{path}: the workers died that tried to read it") from error
     except OSError as error:  # which would pass for a fault of the file, and have it skipped

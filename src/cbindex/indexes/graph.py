@@ -21,7 +21,7 @@ from cbindex.threads import in_parallel, slices
 # Signs of few axes say little, so narrow rows are spread over more, and wide ones keep a good many.
 _FEWEST_AXES, _USUAL_AXES, _MOST_AXES = 56, 112, 512
 _LINKED_VARIANCE, _KEPT_VARIANCE = 0.8, 0.89  # the shares in the axes that links are found on, and in the records
-_NARROWEST_BEAM, _WIDEST_BEAM = 7, 4096  # a stored row finds its sibling with any beam, so a narrower proves nothing
+_NARROWEST_BEAM, _WIDEST_BEAM = 6, 4096  # a stored row finds its sibling with any beam, so a narrower proves nothing
 _SCANNED_ROWS = 4000  # at most, for a node's candidates, so that the build grows as the rows do
 _CHUNK = 2048
 
