@@ -127,3 +127,15 @@ def test_imprecision_trades_lists_for_misses(optimised):
     assert (exact.exact, loose.exact, recall_of(exact, TRUTH)) == (True, False, 1)
     assert loose.stats.nodes < exact.stats.nodes
     assert recall_of(loose, TRUTH) >= 0.8
+
+
+@pytest.mark.parametrize("index", ["lsh", "medrank", "pvs"])
+def test_holds_for_proposers_where_rows_have_many_siblings(index):
+    rows = patches(200, 40, 3)
+    with cbindex.create(None, DIM, auto_index=False) as collection:
+        collection.add(rows)
+        collection.create_index(index)
+        for k, recall in (1, 0.8), (10, 0.8), (10, 0.9):
+            hits = collection.search(QUERIES, k, recall=recall, index=index)
+            assert not hits.exact
+            assert recall_of(hits, distances(QUERIES, rows)) >= recall - 0.01

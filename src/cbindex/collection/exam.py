@@ -2,10 +2,11 @@
 
 Stored rows serve as queries unless `calibrate` gave real ones. They flatter, because they have siblings from the same
 image that real queries lack. How much is gauged by hiding each one's nearest rows, so that it must find the next.
+A structure with no `wariness` is simply measured that way.
 """
 
 import dataclasses
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,10 +22,10 @@ from cbindex.metrics.metric import Metric
 from cbindex.threads import in_parallel, slices
 
 MOST_QUERIES = 1000
-# Per k: the share of the queries that it takes to measure it, and the power of the margin at k = 10 that it needs.
-_KS = {1: (1.0, 1.45), 10: (0.6, 1.0), 100: (0.15, 0.65), 1000: (0.02, 0.5)}
+# Per k: the share of the queries that it takes to measure it, the power of the margin at k = 10 that it needs, and its
+# least margin, which covers the error of measuring with so few.
+_KS = {1: (1.0, 1.45, 1.3), 10: (0.6, 1.0, 1.2), 100: (0.2, 0.65, 1.3), 1000: (0.03, 0.5, 1.4)}
 _SIBLINGS = 40
-_LEAST_MARGIN = 1.2
 _PLAIN_RATIO = 1.5  # hiding rows takes about this much more effort even where there are no siblings
 _FULL = 0.997
 _CHUNK = 150
@@ -73,31 +74,51 @@ class Exam:
         telling = np.flatnonzero(distances[:, -1] > distances[:, 0])
         telling = telling if 4 * len(telling) > len(queries) else everyone
         self._queries, rows, distances = queries[telling], rows[telling].astype(np.int32), distances[telling]
-        self._neighbourhoods, self._papers = rows[:512], []
-        for k, (share, _) in _KS.items():
-            if k == 1 or 4 * k <= segment.count:
-                asked, hidden = np.arange(min(max(round(share * len(rows)), 20), len(rows))), rows[:, : int(own)]
-                bounds = distances[asked, own + k - 1] if k <= 10 else self._ask(exact, k, asked, hidden)[1][:, -1]
-                self._papers.append(_Paper(k, hidden, bounds))
+        self._neighbourhoods, self._exact, self._distances = rows[:512], exact, distances
+        self._papers = self._papers_hiding(rows[:, : int(own)])
         k, hidden, bounds, _ = self._papers[min(1, len(self._papers) - 1)]
         self._plain = _Paper(k, hidden, bounds, spare=k)
         self._lonely = _Paper(
             k, rows[:, : 1 + siblings], distances[: len(bounds), min(siblings + k, depth - 1)], spare=k
         )
-        self._gauged = self._loneliness(gauge) if gauge and own else None
+        self._gauge = gauge
+
+    def _papers_hiding(self, hidden: Array) -> list[_Paper]:
+        """A paper for each k. `hidden` are each query's nearest rows."""
+        papers, known = [], self._distances[:, hidden.shape[1] :]
+        for k, (share, _, _) in _KS.items():
+            if k == 1 or 4 * k <= self._segment.count:
+                asked = np.arange(min(max(round(share * len(hidden)), 20), len(hidden)))
+                is_known = k <= known.shape[1]
+                bounds = known[asked, k - 1] if is_known else self._ask(self._exact, k, asked, hidden)[1][:, -1]
+                papers.append(_Paper(k, hidden, bounds))
+        return papers
+
+    @cached_property
+    def _lonely_papers(self) -> list[_Paper]:
+        return self._papers_hiding(self._lonely.hidden)
+
+    @cached_property
+    def _gauged(self) -> Array | None:
+        return self._loneliness(self._gauge) if self._gauge else None
 
     def calibrate(self, candidate: Candidate) -> Calibration:
-        ladders = [self._climb(candidate, paper, _FULL) for paper in self._papers]
+        wariness = candidate.recipe.wariness
+        papers = self._lonely_papers if self._own and wariness is None else self._papers
+        ladders = [self._climb(candidate, paper, _FULL) for paper in papers]
         steps = max(map(len, ladders))
         table = np.stack([np.pad(ladder, ((0, steps - len(ladder)), (0, 0)), "edge") for ladder in ladders])
         ks = [paper.k for paper in self._papers]
-        margin = np.ones(len(MARGIN_RECALLS))
-        if self._own:
+        return Calibration(np.array(ks), table, self._margins(candidate, ks), self._neighbourhoods)
+
+    def _margins(self, candidate: Candidate, ks: list[int]) -> Array:
+        margin, wariness = np.ones(len(MARGIN_RECALLS)), candidate.recipe.wariness
+        if not self._own:
+            return np.tile(margin, (len(ks), 1))
+        if wariness is not None:
             ratios = self._loneliness(candidate) if self._gauged is None else self._gauged
-            margin = np.maximum(
-                np.minimum((ratios / _PLAIN_RATIO) ** candidate.recipe.wariness, 1.2 * ratios), _LEAST_MARGIN
-            )
-        return Calibration(np.array(ks), table, np.stack([margin ** _KS[k][1] for k in ks]), self._neighbourhoods)
+            margin = np.minimum((ratios / _PLAIN_RATIO) ** wariness, 1.2 * ratios)
+        return np.stack([np.maximum(margin**power, least) for _, power, least in map(_KS.__getitem__, ks)])
 
     def _loneliness(self, gauge: Candidate) -> Array:
         """For each of MARGIN_RECALLS, how many times the effort it takes once the siblings are hidden."""

@@ -20,6 +20,7 @@ from cbindex.indexes.scan import scan
 from cbindex.indexes.structure import Structure, Work
 
 DEFAULT_RECALL = 0.9  # of an approximate structure that is named with no effort and no recall
+_SCATTER = 0.4  # the rank of the k-th row that passes a filter varies, and the high ranks cost more than the low save
 _FEW_ROWS = 64  # a filter that passes no more is always met by a scan
 
 
@@ -141,7 +142,7 @@ class Planner:
         if recall == 1 or (calibration := self._calibration(part, index)) is None:
             return None
         share = 1.0 if part.allowed is None else calibration.local_share(part.allowed, part.count / part.entry.rows)
-        wanted = (question.k or question.depth) / share if share else np.inf
+        wanted = (question.k or question.depth) * (1 + _SCATTER * (1 - share)) / share if share else np.inf
         needs = calibration.effort(wanted, recall) if wanted <= part.entry.rows else None
         if needs is None:
             return None

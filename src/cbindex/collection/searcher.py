@@ -31,12 +31,12 @@ class Searcher:
         self._planner = Planner(manifest, shelf)
         self._routes: dict[Any, tuple[Route, int]] = {}
         self._samples: dict[Any, Sample] = {}
-        plain = not (self.schema.sparse or self.schema.metric == "hamming")
-        self._plain_shapes = ((self.schema.dim,), (1, self.schema.dim)) if plain else ()
+        self._plain_shapes = () if self.schema.sparse else ((self.schema.width,), (1, self.schema.width))
+        self._plain_types = (np.dtype(np.uint8),) if self.schema.metric == "hamming" else _FLOATS
 
     def search(self, queries: Any, k: int, recall: Any, where: Any, index: Any, threads: Any, settings: Any) -> Hits:
         # One plain query on a known route is the commonest call, and counts its microseconds.
-        if type(queries) is np.ndarray and queries.shape in self._plain_shapes and queries.dtype in _FLOATS:
+        if type(queries) is np.ndarray and queries.shape in self._plain_shapes and queries.dtype in self._plain_types:
             try:
                 parsed = None if where is None else filters.parse(where)
                 route, width = self._routes[k, recall, index, parsed, tuple(settings.items()) if settings else (), 0, 0]

@@ -65,7 +65,7 @@ class Beam(Struct):
             sums=aligned((BLOCK,), np.uint16),
             gate_scores=aligned((BLOCK * gates.blocks.shape[1],), np.float32),
             scores=aligned((RUN * BLOCK,), np.float32),
-            frontier=Shortlist.empty(1, 2 * width // 3 + 8 + k),  # a node may be in it several times
+            frontier=Shortlist.empty(1, width + max(k, width // 2)),  # a node may be in it several times
             horizon=Horizon.prepare(width, k, 0.5 if ruler.length else 0.0),
             seen=np.zeros(count // 32 + 1, np.uint32),
             trail=np.zeros(count + 1, np.int32),

@@ -75,7 +75,8 @@ class Structure(Parameters):
     Model: ClassVar[type[Struct] | None] = None  # what `fit` returns
     Search: ClassVar[type[Parameters]] = Parameters
     effort: ClassVar[str | None] = None  # the int | None field of Search that trades time for recall
-    wariness: ClassVar[float] = 1.6  # how steeply its safety margin grows with the siblings that stored rows have
+    # How steeply its safety margin grows with the siblings that stored rows have. None calibrates it with them hidden.
+    wariness: ClassVar[float | None] = 1.6
     least_rows: ClassVar[int] = 16  # a smaller segment is scanned
     takes_sparse: ClassVar[bool] = False
 
