@@ -7,7 +7,7 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.indexes import ivf_walks
-from cbindex.indexes.ivf_walks import IMPRECISIONS, Clusters, Coding
+from cbindex.indexes.ivf_walks import IMPRECISIONS, Clusters, Coding, Scored
 from cbindex.indexes.parameters import Parameters, parameter
 from cbindex.indexes.scoring import QuickAxes, lifts, typical_length
 from cbindex.indexes.structure import Points, Request, Structure, Walk, Work, geometric
@@ -21,8 +21,8 @@ from cbindex.threads import in_parallel, slices
 
 _CHUNK_VALUES = 1 << 19
 _TRAINING_ROWS, _ITERATIONS = 36, 7  # per list
-# The shares of the variance in the levels that lists are made on, and in those that approximate searches score.
-_CLUSTERED_VARIANCE, _SCORED_VARIANCE = 0.75, 0.965
+# The shares of the variance in the levels that lists are made on, and in the rough and the fine `Scored` ones.
+_VARIANCES = (0.75, 0.9, 0.965)
 _LOOSENESS = 0.3  # the share of a list's spread that counts against its centre: a loose list holds fewer near rows
 _WIDEST_SPREAD = 4.0  # rows have a mean square of 1, and an outlier must not hide its list
 _BUDGET_ROWS = 128
@@ -114,10 +114,10 @@ def fit_coding(points: Points, random: np.random.Generator) -> Coding:
     sample = points[points.sample(max(4 * points.dim, 4096) if points.dim <= 2048 else 512, random)]
     frame = Frame.fit(sample, random)
     kept = np.cumsum(frame.variances)
-    shares = np.array([_CLUSTERED_VARIANCE, _SCORED_VARIANCE] if len(frame.panels) else [1, 1])
-    leading, scored = (np.searchsorted(kept, shares * kept[-1]) + 1).tolist()
-    quick = QuickAxes.of(frame.centring, frame.matrix()[:, : scored * frame.width])
-    return Coding(frame, quick, leading, scored, typical_length(sample, points.metric))
+    shares = np.array(_VARIANCES) if len(frame.panels) else np.ones(len(_VARIANCES))
+    leading, *scored = (np.searchsorted(kept, shares * kept[-1]) + 1).tolist()
+    rough, fine = (Scored(n, QuickAxes.of(frame.centring, frame.matrix()[:, : n * frame.width])) for n in scored)
+    return Coding(frame, leading, rough, fine, typical_length(sample, points.metric))
 
 
 def cluster(points: Points, coding: Coding, count: int, random: np.random.Generator) -> Clusters:

@@ -21,15 +21,23 @@ from cbindex.learning.axes import TILE, Frame, Projector
 IMPRECISIONS = (0.0, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75)  # those that radii are stored for
 _SWEEPERS = 512  # queries that sweep together; each keeps a score for every list
 _HASTE = 0.75  # the power of the variance seen so far that a probing walk scales its limit by
+_FEW_PROBES = 0.04  # of the lists
 _STRETCH = 4  # a query reads at most this many times the mean number of lists
 _FIRST_LISTS = 4  # read before the sweep, so that it starts with a tight bound
 
 
+class Scored(Struct):
+    """The levels that a probing walk reads."""
+
+    levels: int
+    quick: QuickAxes
+
+
 class Coding(Struct):
     frame: Frame
-    quick: QuickAxes  # the scored levels
     leading: int  # levels that lists are made on
-    scored: int  # levels that a probing walk reads
+    rough: Scored  # for few probes, where the lists miss more than these levels do
+    fine: Scored
     length: float  # see `typical_length`
 
     def ruler(self, capacity: int) -> Ruler:
@@ -169,12 +177,13 @@ def probing(clusters: Clusters, coding: Coding, request: Request, probes: int, a
     if not request.k:
         return sweeping(clusters, coding, request, 0.0, probes, adaptive)
     capacity, width = request.capacity, coding.frame.width
-    itinerary = clusters.itinerary(Coded.empty(capacity, coding.scored, width), probes, adaptive)
+    scored = coding.rough if probes < _FEW_PROBES * len(clusters.budgets) else coding.fine
+    itinerary = clusters.itinerary(Coded.empty(capacity, scored.levels, width), probes, adaptive)
     if not coding.length:  # a row that has used up most of the limit early on will hardly stay under it
-        variances = np.cumsum(coding.frame.variances[: coding.scored]) + 1e-30
+        variances = np.cumsum(coding.frame.variances[: scored.levels]) + 1e-30
         itinerary.asked.shares[:] = (variances / variances[-1]) ** (_HASTE if len(coding.frame.panels) else 0)
     gather = Gather.prepare(capacity, min(_finalists(request.k, probes), request.rows))
-    projector = coding.quick.projector()
+    projector = scored.quick.projector()
     return Walk(
         _probe,
         Probe(
