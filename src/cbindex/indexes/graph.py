@@ -37,7 +37,7 @@ class GraphCoding(Struct):
 class Graph(Structure):
     """A proximity graph, walked by beam search on quantised codes and re-ranked from the stored rows."""
 
-    candidates: int = parameter(72, "near rows that a node's 31 links are chosen from", least=4, most=1024)
+    candidates: int = parameter(64, "near rows that a node's 31 links are chosen from", least=4, most=1024)
     probes: int | None = parameter(None, "clusters that those are sought in", least=1)
     alpha: float = parameter(1.02, "a greater one prefers near links to long ones", least=1, most=2)
 

@@ -102,7 +102,7 @@ def _prune(
     size, degree = codes.shape[1], links.shape[1]
     for i in range(len(candidates)):
         node, kept = first + i, 0
-        count = _by_distance(codes, node, candidates, i, keys)
+        count = _by_distance(codes, node, candidates, i, keys, checked)
         for place in range(count):
             checked[place] = 0  # links that are known not to shadow it
         for alpha in alphas:
@@ -126,26 +126,24 @@ def _prune(
 
 
 @inline
-def _by_distance(codes: Array, node: int, candidates: Array, i: int, keys: Array) -> int:
-    """Sort (squared distance << 32 | candidate) into `keys`, by insertion, since they come nearly sorted."""
-    count = 0
+def _by_distance(codes: Array, node: int, candidates: Array, i: int, keys: Array, unsorted: Array) -> int:
+    """Sort the distinct (squared distance << 32 | candidate) into `keys`: by counting, which takes no branches."""
+    count = distinct = 0
     for j in range(candidates.shape[1]):
         prefetch_bytes(address_of(codes, max(candidates[i, j], 0)), codes.shape[1])
     for j in range(candidates.shape[1]):
         other = candidates[i, j]
         if other >= 0 and other != node:
-            key, place = (
-                squared_byte_gaps(address_of(codes, node), address_of(codes, other), codes.shape[1]) << 32 | other,
-                count,
-            )
-            while place and keys[place - 1] > key:
-                keys[place] = keys[place - 1]
-                place -= 1
-            keys[place], count = key, count + 1
-    distinct = min(count, 1)
-    for place in range(1, count):
+            square = squared_byte_gaps(address_of(codes, node), address_of(codes, other), codes.shape[1])
+            unsorted[count], keys[count], count = square << 32 | other, -1, count + 1
+    for j in range(count):
+        key, rank = unsorted[j], 0
+        for place in range(count):
+            rank += unsorted[place] < key
+        keys[rank] = key
+    for place in range(count):
         keys[distinct] = keys[place]
-        distinct += keys[place] != keys[distinct - 1]
+        distinct += keys[place] >= 0
     return distinct
 
 

@@ -47,19 +47,19 @@ class Centres:
         homes, squares = neighbours(self._lists, values, k, self._probes)
         if (short := np.flatnonzero(homes[:, -1] < 0)).size:
             homes[short], squares[short] = neighbours(self._lists, values[short], k, len(self._lists.sizes))
-        return homes, squares
+        if k == 1:
+            return homes, squares
+        order = np.argsort(squares, axis=1)
+        return np.take_along_axis(homes, order, 1), np.take_along_axis(squares, order, 1)
 
 
 def neighbours(lists: Lists, values: Array, k: int, probes: int) -> tuple[Array, Array]:
-    """The k nearest rows in each value's nearest lists, nearest first, with -1 where they hold too few."""
+    """The k nearest rows in each value's nearest lists, in no order, then -1 where they hold too few."""
     width = lists.codes.width
     itinerary = Itinerary.prepare(lists, Coded.empty(len(values), values.shape[1] // width, width), probes)
     rows, squares = np.empty((len(values), k), np.int32), np.empty((len(values), k), np.float32)
     find_neighbours(itinerary, Gather.prepare(len(values), k), Everything(), values, rows, squares)  # type: ignore[arg-type]
-    if k == 1:
-        return rows, squares
-    order = np.argsort(squares, axis=1)
-    return np.take_along_axis(rows, order, 1), np.take_along_axis(squares, order, 1)
+    return rows, squares
 
 
 def lloyd(
