@@ -37,6 +37,8 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item], threads: 
 
     After an error or Ctrl-C no further item is started, and no thread is still at work on return.
     """
+    if threads == 1:
+        return [work(item) for item in items]
     pending = list(enumerate(items))[::-1]
     results: dict[int, Result] = {}
     taking = threading.Lock()

@@ -31,8 +31,10 @@ class Calibration(Struct):
         return int(np.ceil(needs[0] - 1e-6)), Work(*needs[1:].tolist())
 
     def _needs(self, place: int, recall: float) -> Array | None:
-        needs = needs_of(self.ladders[place], recall)
-        return None if needs is None else needs * float(np.interp(recall, MARGIN_RECALLS, self.margins[place]))
+        needs, margin = needs_of(self.ladders[place], recall), np.interp(recall, MARGIN_RECALLS, self.margins[place])
+        if recall < MARGIN_RECALLS[0] <= self.ladders[place, 0, 0]:  # the least effort has recall to spare
+            margin = max(margin * np.sqrt((1 - MARGIN_RECALLS[0]) / (1 - recall)), 1)
+        return None if needs is None else needs * float(margin)
 
     def best_recall(self) -> float:
         return float(self.ladders[..., 0].max(axis=1).min())

@@ -76,7 +76,7 @@ class Schema:
             array = array.reshape(0, self.width)
         if array.ndim not in (1, 2):
             raise InputError(f"expected one {noun} or a 2-D array of them, not an array of shape {array.shape}")
-        dense = np.atleast_2d(array)
+        dense = array if array.ndim == 2 else array[None]
         if self.metric == "hamming" and dense.dtype == bool and dense.shape[1] == self.dim:
             dense = np.packbits(dense, axis=1)
         self._check_width(dense.shape[1], noun)

@@ -63,7 +63,7 @@ class Searcher:
             return hits[0] if single else hits
         found = self._run(route, rows, np.inf, threads)
         ids, distances, stats = found.ids.reshape(-1, route.k), found.distances.reshape(-1, route.k), found.stats
-        if (short := np.flatnonzero(found.counts < width)).size:  # an approximate walk saw too few rows
+        if (short := (found.counts < width).nonzero()[0]).size:  # an approximate walk saw too few rows
             again = self._run(self._exact_route(question), rows[short], np.inf, threads)
             ids[short], distances[short], stats = (
                 again.ids.reshape(-1, width),
@@ -92,7 +92,11 @@ class Searcher:
     def range(
         self, queries: Any, radius: Any, recall: Any, where: Any, index: Any, threads: Any, settings: Any
     ) -> Hits:
-        if not isinstance(radius, Real) or radius != radius or (radius < 0 and self.schema.metric not in ("dot", "kl")):
+        if (
+            not isinstance(radius, float | Real)
+            or radius != radius
+            or (radius < 0 and self.schema.metric not in ("dot", "kl"))
+        ):
             raise InputError(f"the radius must be a distance under the {self.schema.metric} metric, not {radius!r}")
         rows, single, question = self._question(queries, 0, recall, where, index, settings)
         route = self._route(question := question._replace(depth=_FIRST_DEPTH))[0]
@@ -106,10 +110,9 @@ class Searcher:
         self, found: Found, route: Route, rows: Rows, radius: float, question: Question, threads: Any
     ) -> Found:
         """A radius needs the effort of as many neighbours as it holds, so queries with many are asked again."""
-        is_crowded = found.counts >= question.depth
-        crowded = np.flatnonzero(is_crowded)
-        if not (route.calibrated and crowded.size):
+        if not (route.calibrated and (is_crowded := found.counts >= question.depth).any()):
             return found
+        crowded = np.flatnonzero(is_crowded)
         deeper = self._route(question := question._replace(depth=10 * question.depth))[0]
         again = self._deepened(
             self._run(deeper, rows[crowded], radius, threads), deeper, rows[crowded], radius, question, threads
@@ -126,7 +129,7 @@ class Searcher:
         self, queries: Any, k: int, recall: Any, where: Any, index: Any, settings: Any
     ) -> tuple[Rows, bool, Question]:
         if recall is not None and (
-            not isinstance(recall, Real) or isinstance(recall, bool) or not 0 < float(recall) <= 1
+            not isinstance(recall, float | Real) or isinstance(recall, bool) or not 0 < float(recall) <= 1
         ):
             raise InputError(f"recall must be above 0 and at most 1, or None for an exact search, not {recall!r}")
         rows, single = self.schema.shaped(queries, "query row")
@@ -157,10 +160,10 @@ class Searcher:
         return self._route(question._replace(recall=None, named=None, settings=()))[0]
 
     def _run(self, route: Route, rows: Rows, radius: float, threads: Any) -> Found:
-        workers = thread_count(threads)
         if not len(rows):
+            thread_count(threads)
             return Found(np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64), np.zeros(3, np.int64))
-        return route.run(rows, radius, workers)
+        return route.run(rows, radius, threads)
 
     def _ids(self, route: Route, ids: Array) -> Array:
         return route.text_ids(ids) if self.manifest.text_ids else ids
