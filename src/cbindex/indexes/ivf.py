@@ -69,7 +69,7 @@ class Ivf(Structure):
         return ivf_walks.sweeping(arrays, model, request, search.imprecision or 0.0)
 
     def efforts(self, arrays: Clusters, rows: int, k: int) -> Iterator[int]:
-        return geometric(1, len(arrays.lists.sizes))
+        return geometric(1, len(arrays.lists.sizes), 1.7)  # its curve is smooth, and every add climbs it
 
     def nanoseconds(self, arrays: Clusters, work: Work, batch: int) -> float:
         leading, lists = len(arrays.lists.centres.blocks), len(arrays.lists.sizes)
