@@ -26,6 +26,7 @@ MOST_QUERIES = 1000
 # least margin, which covers the error of measuring with so few.
 _KS = {1: (1.0, 1.45, 1.3), 10: (0.6, 1.0, 1.2), 100: (0.2, 0.65, 1.3), 1000: (0.03, 0.5, 1.4)}
 _SIBLINGS = 40
+_SPARE = 5  # times k: the rows past the hidden ones lie close together, and rough scores cannot tell them apart
 _PLAIN_RATIO = 1.5  # hiding rows takes about this much more effort even where there are no siblings
 _FULL = 0.997
 _CHUNK = 150
@@ -77,9 +78,9 @@ class Exam:
         self._neighbourhoods, self._exact, self._distances = rows[:512], exact, distances
         self._papers = self._papers_hiding(rows[:, : int(own)])
         k, hidden, bounds, _ = self._papers[min(1, len(self._papers) - 1)]
-        self._plain = _Paper(k, hidden, bounds, spare=k)
+        self._plain = _Paper(k, hidden, bounds, spare=_SPARE * k)
         self._lonely = _Paper(
-            k, rows[:, : 1 + siblings], distances[: len(bounds), min(siblings + k, depth - 1)], spare=k
+            k, rows[:, : 1 + siblings], distances[: len(bounds), min(siblings + k, depth - 1)], spare=_SPARE * k
         )
         self._gauge = gauge
 
