@@ -40,7 +40,7 @@ def topical_counts(count, words=300, seed=0):
     [
         ("medrank", "l2", {}, 0.12 * 21),
         ("medrank", "l2", {"omedrank": True, "directions": "random"}, 0.15 * 21),
-        ("pvs", "l2", {}, 0.08 * 15),
+        ("pvs", "l2", {}, 0.05 * 31),
         ("lsh", "l2", {}, 0.3),
         ("lsh", "l1", {}, 0.6),
         ("lsh", "cosine", {}, 0.6),

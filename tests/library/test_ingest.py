@@ -120,12 +120,20 @@ def test_an_interrupted_add_resumes(empty, photos, monkeypatch):
     assert len(empty.collection("asmk")) == 8
 
 
-def test_ctrl_c_stops_every_thread_that_is_deep_in_a_file(empty, photos):
+@pytest.fixture
+def ctrl_c():
+    """A job that a shell starts in the background inherits SIGINT as ignored."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+    signal.signal(signal.SIGINT, earlier)
+
+
+def test_ctrl_c_stops_every_thread_that_is_deep_in_a_file(empty, photos, ctrl_c):
     both_reading, finished = threading.Barrier(2), []
 
     def read_a_long_video(path, settings, describe, threads):
         if both_reading.wait(60) == 0:
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            ctrl_c()
         finished.append([describe(scene(0, (40, 30))) for _ in range(3000)])
 
     with pytest.raises(KeyboardInterrupt):
@@ -133,13 +141,13 @@ def test_ctrl_c_stops_every_thread_that_is_deep_in_a_file(empty, photos):
     assert (finished, len(empty)) == ([], 0)
 
 
-def test_ctrl_c_is_heard_in_footage_without_keyframes(empty, tmp_path, monkeypatch):
+def test_ctrl_c_is_heard_in_footage_without_keyframes(empty, tmp_path, monkeypatch, ctrl_c):
     write_video(tmp_path / "blank.mp4", plain(0, 200))
     seen = []
 
     def push_slowly(*_):
         if not seen:
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            ctrl_c()
         seen.append(time.sleep(0.02))
 
     monkeypatch.setattr(ShotDetector, "push", push_slowly)
