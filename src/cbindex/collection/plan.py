@@ -14,7 +14,7 @@ from cbindex.collection.schema import Rows, Schema, complaint
 from cbindex.collection.segment import Segment
 from cbindex.errors import InputError
 from cbindex.indexes.structure import Request, Walk
-from cbindex.kernels.collector import FOUND, NODES, ROW_BITS, ROWS, SCAN_RUN, Collector, FetchError, Queries, Results
+from cbindex.kernels.collector import FOUND, NODES, ROW_BITS, ROWS, Collector, FetchError, Queries, Results
 from cbindex.kernels.jit import bind
 from cbindex.kernels.memory import aligned
 from cbindex.kernels.sparse import SparseRows
@@ -93,7 +93,7 @@ class Plan:
         measure = bind(measure_rows, measure_for(self._schema, self._metric, stage.segment, self._asked), 0, 0, 0, 0, 0)
         allowed = np.empty(0, bool) if stage.allowed is None else stage.allowed
         rows, base = stage.segment.stored, number << ROW_BITS
-        return Collector(self.queries, self.results, rows, measure, allowed, base, np.zeros(SCAN_RUN))
+        return Collector(self.queries, self.results, rows, measure, allowed, base, np.zeros(1))
 
     def load(self, rows: Rows) -> None:
         if isinstance(rows, SparseRows):

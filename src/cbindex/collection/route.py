@@ -14,7 +14,7 @@ from cbindex.errors import InputError
 from cbindex.kernels.collector import ROW_BITS
 from cbindex.kernels.sparse import SparseRows
 from cbindex.metrics.metric import Metric
-from cbindex.threads import in_parallel, slices, thread_count
+from cbindex.threads import in_parallel, slices
 
 _MOST_QUERIES, _MOST_VALUES = 2048, 1 << 21  # in a chunk
 _CHUNK_SECONDS = 0.4  # Ctrl-C waits for a chunk
@@ -61,11 +61,9 @@ class Route:
         room = Room(self._capacity, 2 * entries, 0 if self.k else max(hits, 256 * self._capacity, 4096))
         return Plan(self._schema, self._metric, self._stages, self.k, room)
 
-    def run(self, rows: Rows, radius: float, threads: int | None) -> Found:
+    def run(self, rows: Rows, radius: float, threads: int) -> Found:
         """Answer one query or more."""
-        if threads is None and len(rows) * self._pace < 2 * _THREAD_SECONDS:
-            threads = 1  # counting the cores takes a system call
-        threads, hits, done = thread_count(threads), [0], 0
+        hits, done = [0], 0
         if threads == 1 and len(rows) <= self._capacity and len(rows) * self._pace < _CHUNK_SECONDS:
             return self._run_chunk(rows, slice(0, len(rows)), radius, hits)
         parts: list[Found] = []

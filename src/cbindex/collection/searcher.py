@@ -92,11 +92,7 @@ class Searcher:
     def range(
         self, queries: Any, radius: Any, recall: Any, where: Any, index: Any, threads: Any, settings: Any
     ) -> Hits:
-        if (
-            not isinstance(radius, float | Real)
-            or radius != radius
-            or (radius < 0 and self.schema.metric not in ("dot", "kl"))
-        ):
+        if not isinstance(radius, Real) or radius != radius or (radius < 0 and self.schema.metric not in ("dot", "kl")):
             raise InputError(f"the radius must be a distance under the {self.schema.metric} metric, not {radius!r}")
         rows, single, question = self._question(queries, 0, recall, where, index, settings)
         route = self._route(question := question._replace(depth=_FIRST_DEPTH))[0]
@@ -129,7 +125,7 @@ class Searcher:
         self, queries: Any, k: int, recall: Any, where: Any, index: Any, settings: Any
     ) -> tuple[Rows, bool, Question]:
         if recall is not None and (
-            not isinstance(recall, float | Real) or isinstance(recall, bool) or not 0 < float(recall) <= 1
+            not isinstance(recall, Real) or isinstance(recall, bool) or not 0 < float(recall) <= 1
         ):
             raise InputError(f"recall must be above 0 and at most 1, or None for an exact search, not {recall!r}")
         rows, single = self.schema.shaped(queries, "query row")
@@ -160,10 +156,10 @@ class Searcher:
         return self._route(question._replace(recall=None, named=None, settings=()))[0]
 
     def _run(self, route: Route, rows: Rows, radius: float, threads: Any) -> Found:
+        workers = thread_count(threads)
         if not len(rows):
-            thread_count(threads)
             return Found(np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64), np.zeros(3, np.int64))
-        return route.run(rows, radius, threads)
+        return route.run(rows, radius, workers)
 
     def _ids(self, route: Route, ids: Array) -> Array:
         return route.text_ids(ids) if self.manifest.text_ids else ids

@@ -55,9 +55,8 @@ def _nearest_in_stride(values: Array, centres: Array, homes: Array, stride: int,
     finder, near = Centres(centres, WIDTH), np.empty((len(values), k + 1), np.int32)
 
     def find_for(first: int) -> None:
-        thinned = np.ascontiguousarray(
-            values[first::stride, : None if stride == 1 else WIDTH]
-        )  # far links need little precision
+        axes = None if stride == 1 else WIDTH  # far links need little precision
+        thinned = np.ascontiguousarray(values[first::stride, :axes])
         places = homes if stride == 1 else finder.nearest(thinned[:, :WIDTH].copy())[0][:, 0]
         lists = Lists.group(finder.codes, len(centres), Coded.of(thinned, WIDTH, as_rows=True), places)
 

@@ -142,7 +142,7 @@ def cluster(points: Points, coding: Coding, count: int, random: np.random.Genera
 
     in_parallel(place, slices(total, chunk))
     sizes = np.bincount(homes, minlength=count)
-    spreads = distances**2 + np.minimum(coded.terms[:, leading:, 1].sum(axis=1), _WIDEST_SPREAD)
+    spreads = distances**2 + coded.terms[:, leading:, 1].sum(axis=1)
     spreads = _LOOSENESS * np.bincount(homes, np.minimum(spreads, _WIDEST_SPREAD), count) / np.maximum(sizes, 1)
     rebates = np.bincount(homes, lifted, count) / np.maximum(sizes, 1) - spreads
     peak_lifts = np.full(count, -1e30)

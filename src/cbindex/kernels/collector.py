@@ -65,7 +65,7 @@ class Collector(Struct):
     measure: Bound  # (q, chunk address, first row, count, address of float64 results); see `measure_rows`
     allowed: Array  # bool (rows,): live and passing the filter; empty if all are
     base: int  # the position of row 0
-    measured: Array  # float64 (SCAN_RUN,)
+    measured: Array  # float64 (1,)
 
     @inline
     def size(self) -> int:
