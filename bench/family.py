@@ -21,7 +21,7 @@ from peers import FaissLsh
 import cbindex
 from cbindex.evaluation.compare import Indexed, Timing, compare, load_problem
 from cbindex.evaluation.comparison.peers import FaissFlat
-from cbindex.indexes.medrank import Medrank
+from cbindex.indexes.votes.medrank import Medrank
 from cbindex.learning.correspondence import fit_correspondence
 
 STRUCTURES = ["pyramid", "vafile", "pca", "lsh", "dbin", "ca", "pvs", "medrank"]

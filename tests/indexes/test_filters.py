@@ -5,10 +5,10 @@ import pytest
 from oracle import check_knn, clustered, distances
 
 import cbindex
-from cbindex.indexes.pca import Pca
-from cbindex.indexes.pyramid import Box, Cube, Pyramid, Pyramids, keys_of
+from cbindex.indexes.filters.pca import Pca
+from cbindex.indexes.filters.pyramid import Box, Cube, Pyramid, Pyramids, keys_of
+from cbindex.indexes.filters.vafile import Passes, VaFile, share_bits
 from cbindex.indexes.structure import Points
-from cbindex.indexes.vafile import Passes, VaFile, share_bits
 from cbindex.kernels import lookups
 from cbindex.kernels.jit import kernel
 from cbindex.kernels.memory import address_of

@@ -6,7 +6,7 @@ from oracle import DIM, check_knn, clustered, distances
 from scipy import sparse
 
 import cbindex
-from cbindex.collection.sampled_radius import estimated_radii
+from cbindex.collection.search.sampled_radius import estimated_radii
 
 
 @pytest.mark.parametrize(("metric", "index"), [("l2", "pyramid"), ("l2", None), ("dot", None), ("l2", "lsh")])

@@ -6,11 +6,11 @@ from oracle import check_knn, clustered, distances
 from scipy import sparse
 
 import cbindex
-from cbindex.indexes.ca import Ca
-from cbindex.indexes.lsh import Lsh, probing_order
-from cbindex.indexes.medrank import Medrank
-from cbindex.indexes.pvs import Pvs
 from cbindex.indexes.structure import Points
+from cbindex.indexes.votes.ca import Ca
+from cbindex.indexes.votes.lsh import Lsh, probing_order
+from cbindex.indexes.votes.medrank import Medrank
+from cbindex.indexes.votes.pvs import Pvs
 from cbindex.learning.correspondence import fit_correspondence
 from cbindex.learning.mixture import fit_mixture
 from cbindex.metrics.metric import Metric

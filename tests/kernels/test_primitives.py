@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cbindex.indexes.graph_records import SIGNS, TERMS, heads_of, records_of
+from cbindex.indexes.graph.records import SIGNS, TERMS, heads_of, records_of
 from cbindex.kernels import isa
 from cbindex.kernels.codes import Coded, Codes
 from cbindex.kernels.edges import MIDDLE_ENTRY, estimate, fill_tables

@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import cbindex
-from cbindex.collection.manifest import Manifest
+from cbindex.collection.segments.manifest import Manifest
 
 LONG = int(os.environ.get("CBINDEX_STRESS", "1"))  # bench/stress.py multiplies the runs
 SEEDED = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))

@@ -9,7 +9,7 @@ from oracle import DIM, clustered
 
 import cbindex
 from cbindex.cli import main
-from cbindex.indexes import ivf
+from cbindex.indexes.ivf import ivf
 from cbindex.storage.environment import Environment
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbindex.collection.manifest import AUTOMATIC, SegmentEntry
+from cbindex.collection.segments.manifest import AUTOMATIC, SegmentEntry
 from cbindex.collection.view import View
 from cbindex.errors import DamagedStoreError
 from cbindex.storage import values

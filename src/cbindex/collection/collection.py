@@ -11,11 +11,11 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.collection.hits import Hits
-from cbindex.collection.ids import is_one
-from cbindex.collection.manifest import AUTOMATIC, Manifest
-from cbindex.collection.segment import Shelf
+from cbindex.collection.segments.ids import is_one
+from cbindex.collection.segments.manifest import AUTOMATIC, Manifest
+from cbindex.collection.segments.segment import Shelf
 from cbindex.collection.view import View
-from cbindex.collection.writer import Writer
+from cbindex.collection.write.writer import Writer
 from cbindex.errors import StoreError
 from cbindex.kernels.sparse import SparseRows
 from cbindex.storage import transaction, values

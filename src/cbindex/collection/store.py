@@ -11,9 +11,9 @@ import numpy as np
 from cbindex import limits
 from cbindex.collection.checking import Damage, damage_in, damaged_blobs
 from cbindex.collection.collection import Collection
-from cbindex.collection.indexing import automatic_indexes
-from cbindex.collection.manifest import IndexEntry, Manifest
 from cbindex.collection.schema import Schema, whole_number
+from cbindex.collection.segments.manifest import IndexEntry, Manifest
+from cbindex.collection.write.indexing import automatic_indexes
 from cbindex.errors import InputError, StoreError
 from cbindex.metrics.metric import Metric
 from cbindex.storage import copying, values

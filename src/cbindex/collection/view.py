@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.collection import filters
-from cbindex.collection.batch import concatenate_rows
-from cbindex.collection.ids import as_ids
-from cbindex.collection.manifest import Manifest, SegmentEntry
-from cbindex.collection.metadata import Column, concatenate_columns, records_of
+from cbindex.collection.metadata import filters
+from cbindex.collection.metadata.columns import Column, concatenate_columns, records_of
 from cbindex.collection.schema import Rows
-from cbindex.collection.searcher import Searcher
-from cbindex.collection.segment import Shelf
+from cbindex.collection.search.searcher import Searcher
+from cbindex.collection.segments.batch import concatenate_rows
+from cbindex.collection.segments.ids import as_ids
+from cbindex.collection.segments.manifest import Manifest, SegmentEntry
+from cbindex.collection.segments.segment import Shelf
 from cbindex.errors import MissingIdError
 from cbindex.kernels.sparse import SparseRows
 from cbindex.metrics.metric import Metric

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.collection.ids import LARGEST, as_ids
+from cbindex.collection.segments.ids import LARGEST, as_ids
 from cbindex.collection.store import DEFAULT_NAME, Store
 from cbindex.errors import InputError
 

@@ -13,9 +13,9 @@ from scipy import sparse
 from cbindex.arrays import Array
 from cbindex.collection.collection import Index, Where
 from cbindex.collection.hits import Hits
-from cbindex.collection.ids import as_ids, is_one, refuse_repeats
-from cbindex.collection.metadata import columns_of, records_of
+from cbindex.collection.metadata.columns import columns_of, records_of
 from cbindex.collection.schema import Schema, whole_number
+from cbindex.collection.segments.ids import as_ids, is_one, refuse_repeats
 from cbindex.collection.store import PathLike, designed
 from cbindex.distributed import shard
 from cbindex.distributed.cluster import Cluster, Work

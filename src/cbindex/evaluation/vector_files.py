@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from cbindex.arrays import Array, Sparse
-from cbindex.collection.metadata import Records
+from cbindex.collection.metadata.columns import Records
 from cbindex.errors import InputError, MissingExtraError
 from cbindex.evaluation.vector_parquet import ParquetTable
 from cbindex.evaluation.vector_text import TextLayout, read_text

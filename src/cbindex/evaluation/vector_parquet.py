@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.collection.metadata import ABSENT, Records
+from cbindex.collection.metadata.columns import ABSENT, Records
 from cbindex.errors import InputError
 from cbindex.evaluation.tables import column_name
 from cbindex.evaluation.vector_text import ID_NAMES, SERIES, TextLayout, likely_vector

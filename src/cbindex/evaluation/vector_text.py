@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.collection.metadata import ABSENT, Records
+from cbindex.collection.metadata.columns import ABSENT, Records
 from cbindex.errors import InputError
 from cbindex.evaluation.tables import MISSING, TOTALS, Row, Table, column_name, is_total, open_table, read_rows
 

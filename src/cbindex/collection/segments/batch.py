@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.collection.manifest import SegmentEntry, to_json
-from cbindex.collection.metadata import Column, concatenate_columns
+from cbindex.collection.metadata.columns import Column, concatenate_columns
 from cbindex.collection.schema import Rows
+from cbindex.collection.segments.manifest import SegmentEntry, to_json
 from cbindex.kernels.sparse import SparseRows
 from cbindex.threads import slices
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.collection.hits import Hits
-from cbindex.collection.plan import Stage
-from cbindex.collection.route import Route
 from cbindex.collection.schema import Rows, Schema
+from cbindex.collection.search.plan import Stage
+from cbindex.collection.search.route import Route
 from cbindex.errors import InputError
 from cbindex.indexes.scan import scan
 from cbindex.indexes.structure import Request, Walk

@@ -9,7 +9,7 @@ import numpy as np
 
 from cbindex import limits
 from cbindex.arrays import Array
-from cbindex.collection.metadata import NESTED, NULL, NUMBER, TEXT, Column, Key, key_of, value_of
+from cbindex.collection.metadata.columns import NESTED, NULL, NUMBER, TEXT, Column, Key, key_of, value_of
 from cbindex.errors import InputError
 
 _ORDERINGS = ("<", "<=", ">", ">=")

@@ -6,11 +6,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.collection.batch import Batch
-from cbindex.collection.exam import MOST_QUERIES, Candidate, Exam
-from cbindex.collection.manifest import AUTOMATIC, Built, IndexEntry, Manifest
+from cbindex.collection.recall.exam import MOST_QUERIES, Candidate, Exam
 from cbindex.collection.schema import Rows
-from cbindex.collection.segment import Segment, Shelf
+from cbindex.collection.segments.batch import Batch
+from cbindex.collection.segments.manifest import AUTOMATIC, Built, IndexEntry, Manifest
+from cbindex.collection.segments.segment import Segment, Shelf
 from cbindex.collection.view import with_idf
 from cbindex.indexes.registry import structure_named
 from cbindex.indexes.scan import scan

@@ -6,8 +6,8 @@ from typing import ClassVar
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.indexes import ivf_walks
-from cbindex.indexes.ivf_walks import IMPRECISIONS, Clusters, Coding, Scored
+from cbindex.indexes.ivf import walks
+from cbindex.indexes.ivf.walks import IMPRECISIONS, Clusters, Coding, Scored
 from cbindex.indexes.parameters import Parameters, parameter
 from cbindex.indexes.scoring import QuickAxes, lifts, typical_length
 from cbindex.indexes.structure import Points, Request, Structure, Walk, Work, geometric
@@ -65,8 +65,8 @@ class Ivf(Structure):
 
     def walk(self, arrays: Clusters, model: Coding, search: Search, request: Request) -> Walk:
         if (probes := search.probes or search.mean_probes) and _is_probing(search):
-            return ivf_walks.probing(arrays, model, request, probes, adaptive=search.probes is None)
-        return ivf_walks.sweeping(arrays, model, request, search.imprecision or 0.0)
+            return walks.probing(arrays, model, request, probes, adaptive=search.probes is None)
+        return walks.sweeping(arrays, model, request, search.imprecision or 0.0)
 
     def efforts(self, arrays: Clusters, rows: int, k: int) -> Iterator[int]:
         return geometric(1, len(arrays.lists.sizes), 1.7)  # its curve is smooth, and every add climbs it
@@ -99,7 +99,7 @@ class Flat(Structure):
         return cluster(points, model, 1, random)
 
     def walk(self, arrays: Clusters, model: Coding, search: Parameters, request: Request) -> Walk:
-        return ivf_walks.sweeping(arrays, model, request, 0.0)
+        return walks.sweeping(arrays, model, request, 0.0)
 
 
 def _is_probing(search: Ivf.Search) -> bool:

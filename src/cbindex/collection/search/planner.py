@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.collection.calibration import Calibration
-from cbindex.collection.filters import Group
-from cbindex.collection.manifest import AUTOMATIC, Manifest, SegmentEntry
-from cbindex.collection.plan import Stage
-from cbindex.collection.segment import Shelf
+from cbindex.collection.metadata.filters import Group
+from cbindex.collection.recall.calibration import Calibration
+from cbindex.collection.search.plan import Stage
+from cbindex.collection.segments.manifest import AUTOMATIC, Manifest, SegmentEntry
+from cbindex.collection.segments.segment import Shelf
 from cbindex.errors import InputError
 from cbindex.indexes.registry import structure_named
 from cbindex.indexes.scan import scan

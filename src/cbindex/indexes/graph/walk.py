@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.indexes.graph_horizon import STRETCH, Horizon
-from cbindex.indexes.graph_records import MOST_LINKS, SIGNS, TAIL_WEIGHT, TERMS, head_start
+from cbindex.indexes.graph.records import MOST_LINKS, SIGNS, TAIL_WEIGHT, TERMS, head_start
+from cbindex.indexes.graph.stop_rule import STRETCH, Horizon
 from cbindex.indexes.scoring import QuickProjector, Ruler, rerank
 from cbindex.kernels.codes import RUN, Coded
 from cbindex.kernels.collector import Collector

@@ -8,8 +8,8 @@ import numpy as np
 
 from cbindex import limits
 from cbindex.arrays import Array
-from cbindex.collection.plan import Plan, Room, Stage
 from cbindex.collection.schema import Rows, Schema
+from cbindex.collection.search.plan import Plan, Room, Stage
 from cbindex.errors import InputError
 from cbindex.kernels.collector import ROW_BITS
 from cbindex.kernels.sparse import SparseRows

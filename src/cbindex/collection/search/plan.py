@@ -8,10 +8,10 @@ import numpy as np
 
 from cbindex import limits
 from cbindex.arrays import Array
-from cbindex.collection.driver import Program, answer
-from cbindex.collection.measuring import Asked, holds_bytes, measure_for
 from cbindex.collection.schema import Rows, Schema, complaint
-from cbindex.collection.segment import Segment
+from cbindex.collection.search.driver import Program, answer
+from cbindex.collection.search.measuring import Asked, holds_bytes, measure_for
+from cbindex.collection.segments.segment import Segment
 from cbindex.errors import InputError
 from cbindex.indexes.structure import Request, Walk
 from cbindex.kernels.collector import FOUND, NODES, ROW_BITS, ROWS, Collector, FetchError, Queries, Results

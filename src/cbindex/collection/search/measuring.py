@@ -6,7 +6,7 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.collection.schema import Schema
-from cbindex.collection.segment import Segment
+from cbindex.collection.segments.segment import Segment
 from cbindex.indexes.scan import longest_run
 from cbindex.kernels.sparse import SparseRows
 from cbindex.metrics.measures import (

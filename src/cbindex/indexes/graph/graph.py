@@ -6,9 +6,9 @@ from typing import ClassVar
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.indexes.graph_build import WIDTH, clusters_of, entrances, link, most_central
-from cbindex.indexes.graph_records import MOST_LINKS, TAIL_WEIGHT, heads_of, records_of
-from cbindex.indexes.graph_walk import Beam, Network, walk_beam
+from cbindex.indexes.graph.build import WIDTH, clusters_of, entrances, link, most_central
+from cbindex.indexes.graph.records import MOST_LINKS, TAIL_WEIGHT, heads_of, records_of
+from cbindex.indexes.graph.walk import Beam, Network, walk_beam
 from cbindex.indexes.parameters import Parameters, parameter
 from cbindex.indexes.scoring import QuickAxes, Ruler, lifts, typical_length
 from cbindex.indexes.structure import Points, Request, Structure, Walk, Work, geometric

@@ -8,8 +8,8 @@ from typing import ClassVar
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.indexes import inverted_scorings as scorings
-from cbindex.indexes.inverted_scorings import Postings, Scoring
+from cbindex.indexes.inverted import scorings
+from cbindex.indexes.inverted.scorings import Postings, Scoring
 from cbindex.indexes.parameters import Parameters
 from cbindex.indexes.structure import Points, Request, Structure, Walk, Work
 from cbindex.kernels.collector import Collector

@@ -10,11 +10,11 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.collection.batch import Batch, concatenate_rows, sparse_chunk
-from cbindex.collection.filters import Group, passing
-from cbindex.collection.manifest import Manifest, SegmentEntry, from_json
-from cbindex.collection.metadata import Column
+from cbindex.collection.metadata.columns import Column
+from cbindex.collection.metadata.filters import Group, passing
 from cbindex.collection.schema import Rows, Schema
+from cbindex.collection.segments.batch import Batch, concatenate_rows, sparse_chunk
+from cbindex.collection.segments.manifest import Manifest, SegmentEntry, from_json
 from cbindex.kernels.collector import StoredRows
 from cbindex.kernels.structs import Struct
 from cbindex.metrics.metric import Metric

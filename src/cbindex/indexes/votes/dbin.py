@@ -11,7 +11,7 @@ from typing import ClassVar
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.indexes.ivf_walks import Refiner
+from cbindex.indexes.ivf.walks import Refiner
 from cbindex.indexes.parameters import Parameters, parameter
 from cbindex.indexes.scoring import Ruler
 from cbindex.indexes.structure import Points, Request, Structure, Walk, geometric

@@ -8,8 +8,8 @@ import numpy as np
 from cbindex.arrays import Array
 from cbindex.indexes.finalists import Proposer
 from cbindex.indexes.parameters import parameter
-from cbindex.indexes.ranks import LINES_TOGETHER, MOST_LISTS, Ranking, Ranks, projected
 from cbindex.indexes.structure import Points, Request, Walk
+from cbindex.indexes.votes.ranks import LINES_TOGETHER, MOST_LISTS, Ranking, Ranks, projected
 from cbindex.learning.lines import frame_of
 from cbindex.threads import in_parallel, slices
 

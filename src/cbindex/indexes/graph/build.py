@@ -3,7 +3,7 @@
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.indexes.ivf import default_lists
+from cbindex.indexes.ivf.ivf import default_lists
 from cbindex.kernels.codes import Coded, Codes
 from cbindex.kernels.jit import inline, kernel
 from cbindex.kernels.lists import Lists

@@ -7,14 +7,14 @@ import numpy as np
 
 from cbindex import limits
 from cbindex.arrays import Array
-from cbindex.collection import filters
 from cbindex.collection.hits import Hits
-from cbindex.collection.manifest import Manifest
-from cbindex.collection.planner import Planner, Question
-from cbindex.collection.route import Found, Route
-from cbindex.collection.sampled_radius import Sample, checked_share
+from cbindex.collection.metadata import filters
 from cbindex.collection.schema import Rows, whole_number
-from cbindex.collection.segment import Shelf
+from cbindex.collection.search.planner import Planner, Question
+from cbindex.collection.search.route import Found, Route
+from cbindex.collection.search.sampled_radius import Sample, checked_share
+from cbindex.collection.segments.manifest import Manifest
+from cbindex.collection.segments.segment import Shelf
 from cbindex.errors import InputError
 from cbindex.kernels.sparse import starts_of
 from cbindex.metrics.metric import Metric

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.collection.calibration import MARGIN_RECALLS, Calibration, needs_of
-from cbindex.collection.plan import Plan, Prepare, Room, Stage
+from cbindex.collection.recall.calibration import MARGIN_RECALLS, Calibration, needs_of
 from cbindex.collection.schema import Rows, Schema
-from cbindex.collection.segment import Segment
+from cbindex.collection.search.plan import Plan, Prepare, Room, Stage
+from cbindex.collection.segments.segment import Segment
 from cbindex.indexes.structure import Structure
 from cbindex.kernels.sparse import SparseRows
 from cbindex.metrics.metric import Metric

@@ -12,7 +12,7 @@ import numpy as np
 from cbindex.arrays import Array, Sparse
 from cbindex.errors import InputError
 from cbindex.indexes.finalists import Proposer, finalists, refine_all
-from cbindex.indexes.inverted import Terms
+from cbindex.indexes.inverted.inverted import Terms
 from cbindex.indexes.parameters import parameter
 from cbindex.indexes.structure import Points, Request, Walk, geometric
 from cbindex.kernels.collector import Collector

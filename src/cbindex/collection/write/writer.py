@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.collection.batch import Batch, narrowed
-from cbindex.collection.exam import MOST_QUERIES
-from cbindex.collection.ids import LARGEST, as_ids, refuse_repeats
-from cbindex.collection.indexing import Indexer, query_arrays
-from cbindex.collection.manifest import AUTOMATIC, IndexEntry, Manifest, SegmentEntry
-from cbindex.collection.merging import SEALED, merge_groups, row_cap, sparse_row_cap, too_many_dead
-from cbindex.collection.metadata import Column, columns_of
-from cbindex.collection.segment import Shelf
+from cbindex.collection.metadata.columns import Column, columns_of
+from cbindex.collection.recall.exam import MOST_QUERIES
+from cbindex.collection.segments.batch import Batch, narrowed
+from cbindex.collection.segments.ids import LARGEST, as_ids, refuse_repeats
+from cbindex.collection.segments.manifest import AUTOMATIC, IndexEntry, Manifest, SegmentEntry
+from cbindex.collection.segments.segment import Shelf
+from cbindex.collection.write.indexing import Indexer, query_arrays
+from cbindex.collection.write.merging import SEALED, merge_groups, row_cap, sparse_row_cap, too_many_dead
 from cbindex.errors import InputError
 from cbindex.indexes.registry import structure_named
 from cbindex.kernels.sparse import SparseRows

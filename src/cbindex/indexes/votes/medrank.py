@@ -6,8 +6,8 @@ import numpy as np
 
 from cbindex.indexes.finalists import Proposer
 from cbindex.indexes.parameters import parameter
-from cbindex.indexes.ranks import MOST_LISTS, Ranking, Ranks, projected
 from cbindex.indexes.structure import Points, Request, Walk
+from cbindex.indexes.votes.ranks import MOST_LISTS, Ranking, Ranks, projected
 from cbindex.learning.lines import frame_of
 
 

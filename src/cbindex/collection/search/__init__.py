@@ -1,0 +1,1 @@
+"""Answering queries: choosing how each segment is searched, and running that. Start at `searcher`."""

@@ -1,0 +1,1 @@
+"""Immutable segments of rows, and the manifest that lists them. Start at `manifest`."""
