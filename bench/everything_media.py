@@ -1,7 +1,7 @@
 """The cases on photos and videos, all made up: 5 and 50 photos, 2 and 20 clips, and films of 8 and 80 seconds."""
 
 import sys
-from functools import cached_property, partial
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlencode
@@ -17,6 +17,7 @@ from video_footage import RATE, pan
 
 import cbindex
 from cbindex.features import signatures
+from cbindex.lazy import cached_property
 from cbindex.library import feedback, registry, video_duplicates
 from cbindex.media.encoding import write_video
 from cbindex.media.images import read_image

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from functools import cached_property, partial
+from functools import partial
 
 import everything_peers as peers
 import faiss
@@ -21,6 +21,7 @@ import cbindex
 from cbindex.evaluation.vector_export import export
 from cbindex.evaluation.vector_files import VectorFile
 from cbindex.indexes import registry
+from cbindex.lazy import cached_property
 from cbindex.metrics import metric as metrics
 
 ROWS, QUERIES, K, RECALL = 5000, 50, 10, 0.9

@@ -11,12 +11,13 @@ Build parameters follow each library's own advice. Where that leaves a choice, a
 """
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from cbindex.evaluation.comparison.peers import FaissFlat, FaissHnsw, FaissPeer, Hnswlib, Peer, ScikitLearn, SymphonyQg
 from cbindex.indexes.structure import geometric
+from cbindex.lazy import cached_property
 
 
 def exact_peers(problem):

@@ -1,7 +1,6 @@
 """A collection as one commit has it: its rows, ids and metadata, and its searcher."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from cbindex.collection.segments.manifest import Manifest, SegmentEntry
 from cbindex.collection.segments.segment import Shelf
 from cbindex.errors import MissingIdError
 from cbindex.kernels.sparse import SparseRows
+from cbindex.lazy import cached_property
 from cbindex.metrics.metric import Metric
 from cbindex.threads import slices
 

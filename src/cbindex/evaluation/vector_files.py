@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from cbindex.errors import InputError, MissingExtraError
 from cbindex.evaluation.vector_parquet import ParquetTable
 from cbindex.evaluation.vector_text import TextLayout, read_text
 from cbindex.extras import require
+from cbindex.lazy import cached_property
 from cbindex.threads import slices
 
 OPTIONS = "cbindex"  # in an export: the array or note that holds the arguments of `Store.create`, as JSON

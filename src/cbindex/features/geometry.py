@@ -6,7 +6,6 @@ loosely fit the best proposal go to RANSAC, and a well supported affine transfor
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import cv2
 import numpy as np
@@ -15,6 +14,7 @@ from cbindex.arrays import Array
 from cbindex.features.local import LocalFeatures
 from cbindex.kernels.jit import inline, kernel
 from cbindex.kernels.memory import address_of, differing_bits
+from cbindex.lazy import cached_property
 
 CONVINCING = 12  # inliers; chance gives up to about 8
 _LEAST = 5

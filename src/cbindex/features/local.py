@@ -6,7 +6,6 @@ the descriptor of a mirrored patch is the same with its second half negated.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import cv2
@@ -14,6 +13,7 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.features.pixels import checked
+from cbindex.lazy import cached_property
 
 DIM = 128
 _PLANES = 3

@@ -7,7 +7,7 @@ stores both, so that a query is described as its contents were, even after a def
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from importlib.metadata import entry_points
 from typing import Any, TypeAlias
 
@@ -18,6 +18,7 @@ from cbindex.errors import InputError
 from cbindex.features import colour, deep, texture
 from cbindex.features.pixels import checked
 from cbindex.features.settings import check_names, check_settings, defaults_of
+from cbindex.lazy import cached_property
 
 Extractor: TypeAlias = Callable[..., Array]
 """Takes a (height, width, 3) RGB uint8 array and gives a vector whose length depends on the settings alone.

@@ -8,7 +8,7 @@ many structures at no cost per call, and numba's disk cache still hits.
 import dataclasses
 import struct
 from collections.abc import Callable, Iterator
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, Self, dataclass_transform, get_type_hints
 
 import numba
@@ -29,6 +29,7 @@ from numba.extending import (
 from numba.np.arrayobj import populate_array
 
 from cbindex.arrays import Array
+from cbindex.lazy import cached_property
 
 WORD = ir.IntType(64)
 _METHODS: dict[Any, Any] = {}

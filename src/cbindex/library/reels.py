@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from cbindex.arrays import Array
 from cbindex.collection.store import Store
 from cbindex.errors import MissingIdError
 from cbindex.features.local import LocalFeatures
+from cbindex.lazy import cached_property
 from cbindex.library.catalogue import Catalogue, File, Footage, Keyframe
 from cbindex.library.frames import Packed
 from cbindex.library.hits import Hit

@@ -8,7 +8,7 @@ import io
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from cbindex.collection.collection import Collection
 from cbindex.collection.store import Store
 from cbindex.errors import InputError
 from cbindex.kernels.sparse import SparseRows
+from cbindex.lazy import cached_property
 from cbindex.library import registry
 from cbindex.library.catalogue import Catalogue, File, Keyframe
 from cbindex.library.frames import Decoded, Frame, Packed, Settings

@@ -1,13 +1,13 @@
 """The metrics by name: their parameters, their formulas and what structures may assume of them."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.errors import InputError
+from cbindex.lazy import cached_property
 from cbindex.metrics import formulas
 from cbindex.metrics.space import Space, embed_rows
 

@@ -6,7 +6,7 @@ A structure with no `wariness` is simply measured that way.
 """
 
 import dataclasses
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from cbindex.collection.search.plan import Plan, Prepare, Room, Stage
 from cbindex.collection.segments.segment import Segment
 from cbindex.indexes.structure import Structure
 from cbindex.kernels.sparse import SparseRows
+from cbindex.lazy import cached_property
 from cbindex.metrics.metric import Metric
 from cbindex.threads import in_parallel, slices
 

@@ -3,7 +3,6 @@
 import ctypes
 import weakref
 from collections.abc import Callable
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, TypeAlias, TypeVar
 
@@ -17,6 +16,7 @@ from cbindex.collection.segments.batch import Batch, concatenate_rows, sparse_ch
 from cbindex.collection.segments.manifest import Manifest, SegmentEntry, from_json
 from cbindex.kernels.collector import StoredRows
 from cbindex.kernels.structs import Struct
+from cbindex.lazy import cached_property
 from cbindex.metrics.metric import Metric
 
 Source: TypeAlias = Callable[[str, str], Array]  # (bundle, name) -> array

@@ -1,7 +1,7 @@
 """Building and calibrating the indexes of one segment."""
 
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from cbindex.indexes.registry import structure_named
 from cbindex.indexes.scan import scan
 from cbindex.indexes.structure import Points
 from cbindex.kernels.sparse import SparseRows
+from cbindex.lazy import cached_property
 from cbindex.metrics.metric import Metric
 from cbindex.storage.transaction import Transaction
 

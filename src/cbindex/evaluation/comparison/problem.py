@@ -1,7 +1,6 @@
 """What a comparison asks of its contenders: the data, and the way it is queried."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import xxhash
 
 from cbindex.arrays import Array, Sparse
 from cbindex.errors import InputError
+from cbindex.lazy import cached_property
 from cbindex.threads import slices
 
 _PCA_SAMPLE = 50_000

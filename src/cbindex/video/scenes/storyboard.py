@@ -1,11 +1,11 @@
 """What the scene methods know of a video."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
 from cbindex.arrays import Array
+from cbindex.lazy import cached_property
 from cbindex.video.keyframes import sequential
 from cbindex.video.shots import Shot
 from cbindex.video.similarity import histograms, intersections
