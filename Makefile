@@ -16,7 +16,7 @@ test-all: $(VENV)/dev.installed
 
 # Fifty times the histories, kills, contention and fuzzing, then the contract with numba's bounds checks on.
 stress: $(VENV)/dev.installed
-	$(BIN)/python bench/stress.py
+	$(BIN)/python -m bench.reliability.stress
 
 # The wheel, built from the sdist, runs the demo in a new environment outside the checkout.
 test-wheel:

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from photos_sets import Sets
+from bench.photos.sets import Sets
 
 
 def parser_listing(description, measures):

@@ -1,8 +1,8 @@
 """`cbindex serve` on loopback, for a quiet machine. Once its library is built, a measure takes under two minutes.
 
-    python bench/server.py DATA WORK MEASURE...
+    python -m bench.server DATA WORK MEASURE...
 
-DATA and WORK are those of bench/photos.py, whose `fill` builds the library for `large`.
+DATA and WORK are those of bench.photos, whose `fill` builds the library for `large`.
 """
 
 import http.client
@@ -19,9 +19,9 @@ from urllib.parse import urlsplit
 
 import numpy as np
 import psutil
-from arguments import parser_listing, run_on_photos
 
 import cbindex
+from bench.arguments import parser_listing, run_on_photos
 
 COMMAND = [sys.executable, "-m", "cbindex"]
 BOUNDARY = "cbindex-benchmark-boundary"

@@ -18,7 +18,7 @@ from cbindex.errors import InputError
 from cbindex.evaluation import ground_truth
 from cbindex.evaluation.vector_files import SUFFIXES, VectorFile
 
-LONG = int(os.environ.get("CBINDEX_STRESS", "1"))  # bench/stress.py multiplies the runs
+LONG = int(os.environ.get("CBINDEX_STRESS", "1"))  # bench.reliability.stress multiplies the runs
 MOST_MEMORY = 30e6  # bytes, for files of a few thousand
 ROWS = np.random.default_rng(0).integers(0, 100, (6, 3)).astype(np.float32)
 NAMES = list("abcdef")

@@ -16,7 +16,7 @@ from cbindex.storage import environment, transaction, values
 
 fork = multiprocessing.get_context("fork")
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-LONG = int(os.environ.get("CBINDEX_STRESS", "1"))  # bench/stress.py multiplies the runs
+LONG = int(os.environ.get("CBINDEX_STRESS", "1"))  # bench.reliability.stress multiplies the runs
 ROWS = clustered(500)
 
 

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import cbindex
 from cbindex.collection.segments.manifest import Manifest
 
-LONG = int(os.environ.get("CBINDEX_STRESS", "1"))  # bench/stress.py multiplies the runs
+LONG = int(os.environ.get("CBINDEX_STRESS", "1"))  # bench.reliability.stress multiplies the runs
 SEEDED = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 WORDS = st.sampled_from(["$or", "$and", "$not", "in", "not in", "<", "==", "a", "b", "schema", "segments", "built"])
 ODDITIES = st.sampled_from([b"x", 1j, np.array(3), np.eye(2), np.float32(1), range(10**30), {1}, object(), "\ud800"])

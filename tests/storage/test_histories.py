@@ -22,7 +22,7 @@ from cbindex.storage import transaction
 
 fork = multiprocessing.get_context("fork")
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-LONG = int(os.environ.get("CBINDEX_STRESS", "1"))  # bench/stress.py multiplies the runs
+LONG = int(os.environ.get("CBINDEX_STRESS", "1"))  # bench.reliability.stress multiplies the runs
 SEEDED = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 EXACT = [name for name in registry.names() if registry.structure_named(name).effort is None]
 QUERIES = clustered(4, seed=99)

@@ -1,0 +1,1 @@
+"""cbindex as the back end of scikit-learn, Dask and ann-benchmarks."""

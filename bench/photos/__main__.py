@@ -1,0 +1,35 @@
+"""Photo retrieval against its peers, with default settings, on a store on disk.
+
+    python -m bench.photos DATA WORK MEASURE...
+
+DATA holds `ukbench` (groups of four), `corel` (categories of 100) and `dvd` (queries/N.jpg shows reference/N.jpg).
+WORK is a scratch folder. The libraries built there are reused, so empty it after a change to cbindex.
+"""
+
+from bench.arguments import parser_listing, run_on_photos
+from bench.photos import quality, speed
+
+MEASURES = {
+    "ukbench": quality.ukbench,
+    "covers": quality.covers,
+    "edits": quality.edits,
+    "growth": quality.growth,
+    "feedback": quality.feedback,
+    "reductions": quality.reductions,
+    "time-asmk": speed.against_asmk,
+    "time-add": speed.adding,
+    "fill": speed.fill,
+    "time-query": speed.querying,
+}
+
+
+def main():
+    parser = parser_listing(__doc__, MEASURES)
+    parser.add_argument("--deep", action="store_true", help="ukbench and covers: with DINOv2")
+    parser.add_argument("--no-peer", action="store_true", help="ukbench and covers: leave out the asmk package")
+    parser.add_argument("--keyframes", type=int, default=100_000, help="fill and time-query: the library's size")
+    run_on_photos(parser, MEASURES)
+
+
+if __name__ == "__main__":
+    main()

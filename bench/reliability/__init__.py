@@ -1,0 +1,1 @@
+"""Long runs that look for lost data, and for calls that Ctrl-C cannot stop."""

@@ -1,0 +1,1 @@
+"""The default search against its peers. Start with `make_sets`, which makes the data that the others read."""
