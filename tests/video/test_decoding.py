@@ -14,7 +14,7 @@ from cbindex.media.video import SOUND_RATE, Video
 def encode(path, pictures, stamps=None, codec="libx264", prepare=lambda stream: None):
     with av.open(path, "w") as container:
         stream = container.add_stream(codec, 25)
-        stream.height, stream.width = pictures[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
         prepare(stream)
         for stamp, picture in zip(stamps or range(len(pictures)), pictures, strict=True):
             frame = av.VideoFrame.from_ndarray(picture, format="rgb24")
@@ -76,9 +76,20 @@ def test_pixels_are_made_square(tmp_path):
     assert read(encode(tmp_path / "v.mp4", shot("coffee", 2), prepare=widen))[2][0].shape == (108, 288, 3)
 
 
+@pytest.mark.parametrize("suffix", ["avi", "mkv", "mp4"])
+def test_tags_need_not_be_utf8(tmp_path, suffix):
+    def name(stream):
+        stream.metadata["title"] = stream.container.metadata["title"] = "caf? noir"
+
+    data = encode(tmp_path / f"v.{suffix}", shot("coffee", 3), prepare=name).read_bytes()
+    assert b"caf? noir" in data
+    assert read(data.replace(b"caf? noir", b"caf\xe9 noir"))[0].frame_count == 3
+
+
 def test_cover_art_is_no_video(tmp_path):
     def as_cover(stream):
-        stream.pix_fmt, stream.disposition = "rgb24", av.stream.Disposition.attached_pic.value
+        stream.codec_context.pix_fmt = "rgb24"
+        stream.disposition = av.stream.Disposition.attached_pic.value
 
     with pytest.raises(MediaError, match=r"no moving picture"):
         read(encode(tmp_path / "song.mp4", plain(90, 1), codec="png", prepare=as_cover))

@@ -6,7 +6,7 @@ from typing import IO
 from PIL import Image, UnidentifiedImageError
 
 from cbindex.errors import MediaError
-from cbindex.extras import require
+from cbindex.media.ffmpeg import open_container
 
 _CLEAN_APERTURE = b"\x00\x00\x00\x28clap"  # the box's length and name; four fractions follow (ISO/IEC 14496-12)
 _HEADER_BYTES = 4096
@@ -35,7 +35,7 @@ def open_avif(file: IO[bytes], max_pixels: int) -> Image.Image:
 
 def _through_ffmpeg(file: IO[bytes], max_pixels: int) -> Image.Image:
     """libavif refuses the repeated property boxes with which early encoders attached alpha."""
-    with require("av", "video").open(file, format="mp4", options={"protocol_whitelist": "none"}) as container:
+    with open_container(file, "mp4", probe=False) as container:
         streams = container.streams.video[:2]
         if any(stream.width * stream.height > max_pixels for stream in streams):
             raise MediaError(f"the picture is over the limit of {max_pixels:,} pixels")

@@ -22,7 +22,7 @@ def write_video(
         track = None if sound is None else container.add_stream("aac", SOUND_RATE, layout="mono")
         for number, picture in enumerate(pictures):
             if number == 0:
-                stream.height, stream.width = picture.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = picture.shape[:2]
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), format="rgb24")))
         container.mux(stream.encode())
         if track is not None:

@@ -13,6 +13,7 @@ import numpy as np
 from cbindex.arrays import Array
 from cbindex.errors import MediaError
 from cbindex.extras import require
+from cbindex.media.ffmpeg import open_container
 from cbindex.threads import thread_count
 
 VideoSource: TypeAlias = str | os.PathLike[str] | bytes
@@ -83,16 +84,16 @@ class Video:
             except OSError as error:
                 raise MediaError(f"cannot read {self.name}: {error.strerror}") from error
             try:
-                options = {"protocol_whitelist": "none", "format_whitelist": _CONTAINERS}
-                container = self._av.open(file, container_options=options, metadata_errors="replace")
+                container = open_container(file, _CONTAINERS)
             except (self._av.FFmpegError, OSError) as error:
                 raise MediaError(f"{self.name} is not a video in a known format, or its header is damaged") from error
             self._container = opened.enter_context(container)
             self._stream = self._picture_stream()
             self._opened = opened.pop_all()
-        self._stream.thread_type = "AUTO"
-        self._stream.thread_count = min(16, threads + 1) if threads > 1 else 1  # a spare one hides waits for references
-        self._stream.codec_context.options = {"skip_loop_filter": "all"} if rough else {}
+        decoder = self._stream.codec_context
+        decoder.thread_type = "AUTO"
+        decoder.thread_count = min(16, threads + 1) if threads > 1 else 1  # a spare one hides waits for references
+        decoder.options = {"skip_loop_filter": "all"} if rough else {}
         self.rate = float(self._stream.average_rate or self._stream.guessed_rate or 25)
         self.pixel_aspect = float(self._stream.sample_aspect_ratio or 1)
 
