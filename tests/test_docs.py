@@ -29,7 +29,7 @@ from cbindex import cli
 from cbindex.evaluation import compare
 from cbindex.features import signatures
 from cbindex.indexes import registry as structures
-from cbindex.library import registry as library_signatures
+from cbindex.library.signatures import registry as library_signatures
 from cbindex.media.encoding import write_video
 
 ROOT = Path(__file__).parents[1]

@@ -18,7 +18,9 @@ from bench.server import upload
 from bench.video.footage import RATE, pan
 from cbindex.features import signatures
 from cbindex.lazy import cached_property
-from cbindex.library import feedback, registry, video_duplicates
+from cbindex.library.duplicates import videos as video_duplicates
+from cbindex.library.search import feedback
+from cbindex.library.signatures import registry
 from cbindex.media.encoding import write_video
 from cbindex.media.images import read_image
 from cbindex.media.video import SOUND_RATE

@@ -14,9 +14,9 @@ from threadpoolctl import threadpool_limits
 import cbindex
 from bench.photos.sets import PEER_WORDS, AsmkPeer
 from cbindex.features.local import LocalFeatures
-from cbindex.library import registry
-from cbindex.library.catalogue import Content, Stamp, Still
+from cbindex.library.catalogue.files import Content, Stamp, Still
 from cbindex.library.frames import Packed, Settings
+from cbindex.library.signatures import registry
 from cbindex.threads import in_parallel, slices
 
 
@@ -52,7 +52,7 @@ def against_asmk(sets, options):
         queries = _described(library, sets.others[::20])
         library.prepare("asmk", words=PEER_WORDS // 2)  # loads the kernels
         both = _seconds(lambda: library.prepare("asmk", words=PEER_WORDS, threads=1))
-        training = _seconds(lambda: registry.recipe("asmk", {"words": PEER_WORDS}).fitted(frames, len(frames), 1))
+        training = _seconds(lambda: registry.encoder("asmk", {"words": PEER_WORDS}).fitted(frames, len(frames), 1))
         alone, whole = (
             _median_ms(lambda query, name=name: library.search(query, signature=name, threads=1), queries)
             for name in ("asmk", None)
@@ -119,7 +119,7 @@ def fill(sets, options):
     paths = sets.photos("dvd/reference") + sets.others
     with sets.library("large", paths) as library:
         originals = [library.file(path).keyframes[0] for path in paths]
-        shelves, colours = library._shelves, library.collection("colour").get(originals)
+        database, colours = library._database, library.collection("colour").get(originals)
         start, random = len(library), np.random.default_rng(len(library))
         for run in slices(options.keyframes - start, 1000):
             with library.store.transaction():
@@ -128,9 +128,9 @@ def fill(sets, options):
                     place = number % len(paths)
                     frame = _disturbed(library.frame(originals[place]), colours[place][None], random)
                     content = Content("photo", frame.features.size, [Still(frame)])
-                    file = shelves.catalogue.add(Path(f"/copies/{number}"), Stamp(0, 0, 0), str(number), content)
+                    file = database.catalogue.add(Path(f"/copies/{number}"), Stamp(0, 0, 0), str(number), content)
                     fresh[file.keyframes[0]] = frame
-                shelves.update(fresh)
+                database.update(fresh)
             if run.stop % 10_000 < 1000 or len(library) == options.keyframes:
                 print(f"{len(library)} keyframes, {_kilobytes(library.path) / len(library):.1f} KB each", flush=True)
 

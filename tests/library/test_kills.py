@@ -13,7 +13,8 @@ from pictures import save_scenes, scene
 from PIL import Image
 
 import cbindex
-from cbindex.library import ingest, reels
+from cbindex.library.catalogue import videos as video_catalogue
+from cbindex.library.ingest import scanning
 from cbindex.media.encoding import write_video
 from cbindex.storage import transaction, values
 from cbindex.storage.environment import Environment
@@ -37,8 +38,8 @@ def contents(library):
     assert all(library.file(file.path) == file for file in files.values())
     if keyframes:
         assert library.collection("colour").ids().tolist() == keyframes
-    videos = [library._shelves.reels[file.id] for file in files.values() if file.kind == "video"]
-    assert not videos or len(library.store[reels.COLOURS]) == len(videos)
+    videos = [library._database.videos[file.id] for file in files.values() if file.kind == "video"]
+    assert not videos or len(library.store[video_catalogue.COLOURS]) == len(videos)
     assert all(len(video.track[np.arange(len(video.track))]) and len(video.limits) for video in videos)
     return {name: (file.digest, list(map(library.thumbnail, file.keyframes))) for name, file in files.items()}
 
@@ -116,7 +117,7 @@ def scan(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("kills")
     media = folder / "media"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(ingest, "_BATCH_FILES_PER_THREAD", 2)
+        patch.setattr(scanning, "_BATCH_FILES_PER_THREAD", 2)
         patch.setattr(transaction, "_STAGE_SIZE", 4000)
         kept, moved, replaced, deleted = save_scenes(media, [1, 2, 3, 4], size=SIZE)
         save_pan(media / "002-pan.mp4", 30)

@@ -3,7 +3,7 @@ import pytest
 from footage import HEIGHT, WIDTH, plain, shot, with_a_ball
 
 from cbindex.video import cascade
-from cbindex.video.copies import Lead, coverage, novel, overlap, temporal_support
+from cbindex.video.copies import CandidateMatch, coverage, novel, overlap, temporal_support
 from cbindex.video.track import RATE, Track
 
 
@@ -12,8 +12,8 @@ def lively(name, count, seed=0, speed=(0.3, 0.5)):
 
 
 def shared(a, b, *times, transform=None):
-    leads = [Lead(a_time, b_time, 1, lambda: transform, False) for a_time, b_time in times]
-    return overlap(Track.of(a), Track.of(b), leads)
+    candidates = [CandidateMatch(a_time, b_time, 1, lambda: transform, False) for a_time, b_time in times]
+    return overlap(Track.of(a), Track.of(b), candidates)
 
 
 def ranges(found):

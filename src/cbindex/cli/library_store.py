@@ -72,13 +72,14 @@ def progress_bar(args: argparse.Namespace, unit: str, total: int | None = None) 
 
 
 def add(args: argparse.Namespace, out: Output) -> None:
-    from cbindex.library import Library, registry
-    from cbindex.library.recipes import FromPixels
+    from cbindex.library import Library
+    from cbindex.library.signatures import registry
+    from cbindex.library.signatures.encoders import FromPixels
 
     signatures = dict(map(_with_settings, [*(["dinov2"] if args.deep else []), *(args.signature or [])]))
     for name, settings in signatures.items():
-        if isinstance(recipe := registry.recipe(name, settings), FromPixels):
-            recipe.layout()  # a model that cannot be loaded fails before there is a library
+        if isinstance(encoder := registry.encoder(name, settings), FromPixels):
+            encoder.layout()  # a model that cannot be loaded fails before there is a library
     if not args.store.exists() and (absent := [path for path in args.inputs if not os.path.lexists(path)]):
         raise InputError(f"there is no file or folder {absent[0]}")
     with (
@@ -183,7 +184,7 @@ def _with_settings(text: str) -> tuple[str, dict[str, Any]]:
 
 def _spelled(name: str) -> str:
     """A signature's name as it is registered, whatever its case."""
-    from cbindex.library import registry
+    from cbindex.library.signatures import registry
 
     names = registry.names()
     return name if name in names else next((each for each in names if each.lower() == name.lower()), name.lower())

@@ -73,7 +73,7 @@ def claims(store: Path, inputs: Sequence[Path]) -> bool:
 
 
 def _is_media(path: Path) -> bool:
-    from cbindex.library.ingest import READERS
+    from cbindex.library.ingest.readers import READERS
 
     return path.is_dir() or (path.is_file() and any(reader.accepts(path) for reader in READERS))
 

@@ -23,7 +23,7 @@ def add_files(
 
     `threads` is the number of files under way at once: by default, two for each thread of the cluster.
     """
-    from cbindex.library.ingest import READERS  # loads OpenCV, which a sharded collection does without
+    from cbindex.library.ingest.readers import READERS  # loads OpenCV, which a sharded collection does without
 
     readers = [reader._replace(read=partial(_read_remotely, client, reader.read)) for reader in READERS]
     threads = threads or 2 * sum(worker_threads(client).values())

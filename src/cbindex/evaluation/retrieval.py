@@ -7,7 +7,7 @@ from pathlib import Path
 from cbindex.evaluation.ground_truth import GroundTruth
 from cbindex.evaluation.scores import Scores, score
 from cbindex.library import Library
-from cbindex.library.plan import Weights
+from cbindex.library.search.pictures import Weights
 from cbindex.threads import in_parallel, slices
 
 _QUERIES_AT_ONCE = 64

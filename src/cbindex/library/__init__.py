@@ -1,9 +1,19 @@
-"""A catalogue of photos and videos, with collections of their signatures, in one store."""
+"""A catalogue of photos and videos, with collections of their signatures, in one store.
 
-from cbindex.library.catalogue import File, Keyframe
-from cbindex.library.duplicates import Duplicate
+Start at `library.py`, the public class. Each of these uses only those listed after it:
+
+- `search/` answers a query, and `duplicates/` lists copies. Both compare candidates with `matching/`.
+- `ingest/` reads files into the library.
+- `temporary.py` builds, for one run, a signature that a search names and the library lacks.
+- `database.py` keeps every signature's rows in step with the catalogue.
+- `signatures/` turns pictures into rows, and `catalogue/` records the files.
+- `frames.py` is one picture as all of them see it.
+"""
+
+from cbindex.library.catalogue.files import File, Keyframe
+from cbindex.library.duplicates.pairs import Duplicate
 from cbindex.library.hits import Hit
-from cbindex.library.ingest import Outcome
+from cbindex.library.ingest.adding import Outcome
 from cbindex.library.library import Library
 
 __all__ = ["Duplicate", "File", "Hit", "Keyframe", "Library", "Outcome"]

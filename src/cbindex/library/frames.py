@@ -22,7 +22,7 @@ class Settings:
     query_features: int = 700  # a query has clutter around what it shows, so it keeps more
 
 
-class Frame(Protocol):
+class DescribedFrame(Protocol):
     """What signatures and verification may ask of a picture. Each part is made or fetched when first needed."""
 
     keyframe: int | None  # its id, if it comes from the library

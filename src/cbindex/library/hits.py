@@ -9,11 +9,11 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.features.geometry import Match
-from cbindex.library.catalogue import File, Keyframe
+from cbindex.library.catalogue.files import File, Keyframe
 from cbindex.media.images import Box
 
 
-class Scored(NamedTuple):
+class ScoredKeyframe(NamedTuple):
     """A keyframe's place in a ranking."""
 
     keyframe: int
@@ -46,7 +46,7 @@ class Hit:
 
 
 def best_of_each_shot(
-    locate: Callable[[int], tuple[File, Keyframe]], ranked: Iterable[Scored], most: int | None
+    locate: Callable[[int], tuple[File, Keyframe]], ranked: Iterable[ScoredKeyframe], most: int | None
 ) -> list[Hit]:
     """The first `most` shots in a ranking of keyframes."""
     hits: dict[tuple[int, int], Hit] = {}
@@ -59,7 +59,7 @@ def best_of_each_shot(
     return list(hits.values())
 
 
-def _hit(file: File, keyframe: Keyframe, scored: Scored) -> Hit:
+def _hit(file: File, keyframe: Keyframe, scored: ScoredKeyframe) -> Hit:
     match = scored.match
     common = scored.distance, keyframe.id, file.id, keyframe.span
     if match is None or not match.verified:

@@ -13,19 +13,24 @@ from cbindex.collection.collection import Collection
 from cbindex.collection.schema import whole_number
 from cbindex.collection.store import PathLike, Store
 from cbindex.errors import InputError, StoreError
-from cbindex.library import duplicates, novelty, registry, video_clips
-from cbindex.library.catalogue import File, Keyframe, Stamp
-from cbindex.library.duplicates import Duplicate
-from cbindex.library.frames import Decoded, Frame, Packed, Settings
+from cbindex.library.catalogue.files import File, Keyframe, Stamp
+from cbindex.library.catalogue.paths import absolute, is_gone
+from cbindex.library.database import Database
+from cbindex.library.duplicates.decisions import dismiss
+from cbindex.library.duplicates.pairs import Duplicate
+from cbindex.library.duplicates.photos import photo_duplicates
+from cbindex.library.duplicates.videos import video_duplicates
+from cbindex.library.frames import Decoded, DescribedFrame, Packed, Settings
 from cbindex.library.hits import Hit
-from cbindex.library.ingest import READERS, Outcome, Progress, Reader, absolute, ingest, is_gone
-from cbindex.library.loans import Loans
-from cbindex.library.plan import Plan, Weights, as_weights
-from cbindex.library.shelves import Shelves
-from cbindex.library.video_duplicates import video_duplicates
+from cbindex.library.ingest.adding import Outcome, Progress, ingest
+from cbindex.library.ingest.readers import READERS, Reader
+from cbindex.library.search import clips, novelty
+from cbindex.library.search.pictures import PictureSearch, Weights, as_weights
+from cbindex.library.signatures import registry
+from cbindex.library.temporary import TemporarySignatures
 from cbindex.media.images import Box, ImageSource, read_image
 
-Query: TypeAlias = ImageSource | Frame | Hit | int  # a number is the id of a keyframe
+Query: TypeAlias = ImageSource | DescribedFrame | Hit | int  # a number is the id of a keyframe
 Ranked = TypeVar("Ranked", bound=Hit | PathLike)
 
 _FORMAT = 1
@@ -49,8 +54,8 @@ class Library:
     ) -> None:
         self.store = Store(path, readonly=readonly, create=create)
         self.path, self.readonly = self.store.path, readonly
-        self._shelves = Shelves(self.store)
-        self._catalogue, self._loans = self._shelves.catalogue, Loans(self._shelves)
+        self._database = Database(self.store)
+        self._catalogue, self._temporary = self._database.catalogue, TemporarySignatures(self._database)
         try:
             self._open()
             for name in [signatures] if isinstance(signatures, str) else signatures:
@@ -75,7 +80,7 @@ class Library:
                     raise refusal
                 self._catalogue.write("library", {"format": _FORMAT, "settings": asdict(Settings())})
                 for name in _ALWAYS:
-                    self._shelves.enrol(name, {})
+                    self._database.enrol(name, {})
 
     def add(
         self,
@@ -90,7 +95,7 @@ class Library:
         `progress` is called at the start and after each commit, with its outcomes and the number of all files.
         """
         self._check_writable("add to it")
-        return ingest(self._shelves, _absolute(paths), threads, progress, list(readers))
+        return ingest(self._database, _absolute(paths), threads, progress, list(readers))
 
     def remove(self, paths: PathLike | Iterable[PathLike] = (), *, missing: bool = False) -> list[Path]:
         """Forget these files, and all under these folders. The files themselves stay.
@@ -104,7 +109,7 @@ class Library:
             if len(files) < len(roots) or (missing and not roots):
                 files = [file for file in self.files() if not roots or roots & {file.path, *file.path.parents}]
             files = sorted((file for file in files if not missing or is_gone(file)), key=lambda file: file.id)
-            self._shelves.remove(files)
+            self._database.remove(files)
         return [file.path for file in files]
 
     def search(
@@ -135,14 +140,14 @@ class Library:
         """
         if k is not None or radius is None:
             k = whole_number("k", _DEFAULT_K if k is None else k, 1, sys.maxsize)
-        if video_clips.is_footage(query, method):
+        if clips.is_footage(query, method):
             if positives or negatives or any(each is not None for each in (region, signature, index, radius, recall)):
                 raise InputError("a clip or a shot is searched by itself: give only k, method and distinct with it")
-            find = video_clips.finder(self._shelves, query, method, threads)
+            find = clips.finder(self._database, query, method, threads)
             assert k is not None  # as there is no radius
-            return novelty.distinct_search(self._shelves, find, k) if distinct else find(k)
+            return novelty.distinct_search(self._database, find, k) if distinct else find(k)
         options = {"index": index, "recall": recall, "threads": threads}
-        plan = Plan(
+        search = PictureSearch(
             [*([] if query is None else [self.frame(query, region)]), *map(self._example, positives)],
             list(map(self._example, negatives)),
             as_weights(signature),
@@ -150,20 +155,22 @@ class Library:
             k,
             radius,
             {name: value for name, value in options.items() if value is not None},
-            self._loans,
+            self._temporary,
             frugal=self.readonly,
         )
         if distinct:
-            return novelty.distinct_search(self._shelves, lambda most: replace(plan, k=most).run(self._shelves), plan.k)
-        return plan.run(self._shelves)
+            return novelty.distinct_search(
+                self._database, lambda most: replace(search, k=most).run(self._database), search.k
+            )
+        return search.run(self._database)
 
     def distinct(self, ranking: Iterable[Ranked]) -> list[Ranked]:
         """Hits or paths in their order, less each one that is a copy of one kept before it."""
         given = list(ranking)
         items = [each if isinstance(each, Hit) else self.file(each) for each in given]
-        return [given[place] for place in novelty.novel_places(self._shelves, items)]
+        return [given[place] for place in novelty.novel_places(self._database, items)]
 
-    def frame(self, query: Query, region: Box | None = None) -> Frame:
+    def frame(self, query: Query, region: Box | None = None) -> DescribedFrame:
         """A query as the library describes it. To search with it several times saves extracting its features again."""
         if isinstance(query, Hit | Integral):
             number = query.keyframe if isinstance(query, Hit) else int(query)
@@ -171,10 +178,10 @@ class Library:
             return frame if region is None else frame.cropped(region, self.file(self.keyframe(number).file).size)
         if isinstance(query, Decoded | Packed) and region is None:
             return query
-        settings = self._shelves.settings
+        settings = self._database.settings
         return Decoded(read_image(query, settings.side, region).pixels, settings)  # type: ignore[arg-type]
 
-    def _example(self, example: Query) -> Frame:
+    def _example(self, example: Query) -> DescribedFrame:
         """A path stands for the library's photo there, unless that has changed since."""
         file = self._catalogue.file_at(absolute(example)) if isinstance(example, str | os.PathLike) else None
         if file and file.kind == "photo" and (not file.path.exists() or Stamp.of(file.path) == file.stamp):
@@ -186,29 +193,29 @@ class Library:
 
         For videos, `method` may also be cascade, the published SIG_CH and SET_NDK.
         """
-        videos = video_duplicates(self._shelves, method, threads)
-        return duplicates.photo_duplicates(self._shelves, threads) + videos
+        videos = video_duplicates(self._database, method, threads)
+        return photo_duplicates(self._database, threads) + videos
 
     def not_a_copy(self, a: PathLike | int, b: PathLike | int, *, undo: bool = False) -> None:
         """Keep two files, given by path or id, out of `duplicates` until the content of either changes."""
         self._check_writable("mark a pair")
         with self.store.transaction():
-            duplicates.dismiss(self._catalogue, self.file(a).id, self.file(b).id, not undo)
+            dismiss(self._catalogue, self.file(a).id, self.file(b).id, not undo)
 
     def prepare(self, signature: str, index: str | None = None, *, threads: int | None = None, **settings: Any) -> None:
         """Keep a signature from now on, and perhaps an index on it. It is built from what the library has stored."""
         self._check_writable(f"build {signature}" + (f" with the index {index}" if index else ""))
-        registry.recipe(signature, settings | {"index": index})  # a mistyped name is reported before any work
-        self._shelves.prepare(signature, index, settings, threads)
+        registry.encoder(signature, settings | {"index": index})  # a mistyped name is reported before any work
+        self._database.prepare(signature, index, settings, threads)
 
     @property
     def signatures(self) -> dict[str, dict[str, Any]]:
         """Those that the library keeps, with their settings."""
-        return {name: state.settings for name, state in self._shelves.states().items()}
+        return {name: state.settings for name, state in self._database.states().items()}
 
     def collection(self, signature: str) -> Collection:
         """The rows of a signature, by keyframe id, to read. They may be replaced by the next `add`."""
-        if (collection := self._loans.shelf(signature).collection) is None:
+        if (collection := self._temporary.table(signature).collection) is None:
             raise InputError("the library is empty: add photos or videos first")
         return collection
 
@@ -243,7 +250,7 @@ class Library:
             raise StoreError(f"{self.path} is open read-only: open it for writing to {purpose}")
 
     def close(self) -> None:
-        self._loans.close()
+        self._temporary.close()
         self.store.close()
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -15,7 +15,7 @@ from pydantic import Field
 
 from cbindex.errors import MediaError, MissingIdError
 from cbindex.library import File, Keyframe, Library
-from cbindex.library.catalogue import Stamp
+from cbindex.library.catalogue.files import Stamp
 from cbindex.media.images import read_image
 from cbindex.server import limits
 from cbindex.server.answers import Json, for_writing

@@ -22,7 +22,7 @@ _MOVING, _MOVES_ALIKE = 0.15, 0.3
 
 
 @dataclass(frozen=True)
-class Segment:
+class SharedSegment:
     """Footage that two videos share, in seconds of each. `transform` takes a's picture to b's."""
 
     a_start: float
@@ -37,9 +37,9 @@ class Segment:
         """Its length where it is shorter."""
         return min(self.a_end - self.a_start, self.b_end - self.b_start)
 
-    def swapped(self) -> "Segment":
+    def swapped(self) -> "SharedSegment":
         back = np.linalg.inv(self.transform)
-        return Segment(self.b_start, self.b_end, self.a_start, self.a_end, self.agreement, back)
+        return SharedSegment(self.b_start, self.b_end, self.a_start, self.a_end, self.agreement, back)
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Fit:
     moves_alike: bool
 
 
-class Probe:
+class SampleSearch:
     """A moment of video `a`, to be sought `within` a range of seconds of video `b`, where `b_time` looks like it."""
 
     def __init__(self, a: Track, a_time: float, b: Track, b_time: float, within: tuple[float, float]) -> None:
@@ -94,13 +94,13 @@ class Probe:
         """When the probe's first agreeing sample shows in b."""
         return float(self._samples[1][fit.columns[0]] / RATE)
 
-    def segment(self, fit: Fit) -> Segment:
+    def segment(self, fit: Fit) -> SharedSegment:
         """Follow a fit backwards and forwards until the videos part."""
         a = int(self._samples[0][fit.rows[len(fit.rows) // 2]])
         b = float(self._samples[1][fit.columns[len(fit.rows) // 2]])
         (a_first, b_first), (a_last, b_last) = (self._follow(fit, a, b, direction) for direction in (-1, 1))
         a_start, a_end, b_start, b_end = (round(each / RATE, 2) for each in (a_first, a_last + 1, b_first, b_last + 1))
-        return Segment(a_start, a_end, b_start, b_end, fit.agreement, fit.overlay.transform)
+        return SharedSegment(a_start, a_end, b_start, b_end, fit.agreement, fit.overlay.transform)
 
     def _refitted(self, fit: Fit, shift: int) -> Fit:
         """The better of `fit` and what follows from tightening its overlay on samples `shift` later in b."""

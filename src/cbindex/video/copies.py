@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias, TypeVar
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.video.alignment import REACH, Probe, Segment
+from cbindex.video.alignment import REACH, SampleSearch, SharedSegment
 from cbindex.video.track import RATE, Track
 
 Relation: TypeAlias = Literal["identical", "same content", "contained", "shared segment", "shared region"]
@@ -26,10 +26,10 @@ def relation_of(a_coverage: float, b_coverage: float, partial: Relation) -> Rela
 
 
 @dataclass(frozen=True)
-class Lead:
+class CandidateMatch:
     """Two moments that look alike. `geometry()` tries their local features and gives a transform, or None.
 
-    `mirrored` is None if only local features suggest the lead; otherwise the whole pictures resemble each other,
+    `mirrored` is None if only local features suggest the candidate; otherwise the whole pictures resemble each other,
     flipped or not, and are worth comparing even without geometry.
     """
 
@@ -44,7 +44,7 @@ class Lead:
 class Overlap:
     """A coverage is the share of a video, blank frames aside, that lies in the segments."""
 
-    segments: list[Segment]
+    segments: list[SharedSegment]
     a_coverage: float
     b_coverage: float
 
@@ -65,21 +65,23 @@ class Overlap:
         return Overlap(segments, self.b_coverage, self.a_coverage)
 
 
-def overlap(a: Track, b: Track, leads: Sequence[Lead]) -> Overlap | None:
-    """Follow the leads, best first, skipping those that a segment already explains. `a` should be the shorter video."""
-    segments: list[Segment] = []
-    a_times, b_times = np.array([(lead.a_time, lead.b_time) for lead in leads]).T
+def overlap(a: Track, b: Track, candidates: Sequence[CandidateMatch]) -> Overlap | None:
+    """Follow the candidates, best first, but not those that a segment explains. `a` should be the shorter video."""
+    segments: list[SharedSegment] = []
+    a_times, b_times = np.array([(candidate.a_time, candidate.b_time) for candidate in candidates]).T
     patience = 4 + len(set(a_times.tolist())) // 4
     least = min(_LEAST_SECONDS, 0.8 * len(a) / RATE)
-    for place in np.argsort(-temporal_support(a_times, b_times, np.array([lead.score for lead in leads]))):
-        lead = leads[place]
-        if any(_explains(segment, lead) for segment in segments):
+    for place in np.argsort(
+        -temporal_support(a_times, b_times, np.array([candidate.score for candidate in candidates]))
+    ):
+        candidate = candidates[place]
+        if any(_explains(segment, candidate) for segment in segments):
             continue
-        transform, segment = lead.geometry(), None
-        if transform is not None or lead.mirrored is not None:
-            alike = b_times[(a_times == lead.a_time) & (np.abs(b_times - lead.b_time) < _WIDEST_SEARCH)]
-            probe = Probe(a, lead.a_time, b, lead.b_time, (alike.min() - REACH, alike.max() + REACH))
-            fit = probe.fit(transform, mirrored=bool(lead.mirrored))
+        transform, segment = candidate.geometry(), None
+        if transform is not None or candidate.mirrored is not None:
+            alike = b_times[(a_times == candidate.a_time) & (np.abs(b_times - candidate.b_time) < _WIDEST_SEARCH)]
+            probe = SampleSearch(a, candidate.a_time, b, candidate.b_time, (alike.min() - REACH, alike.max() + REACH))
+            fit = probe.fit(transform, mirrored=bool(candidate.mirrored))
             segment = probe.segment(fit) if fit else None
         if segment and segment.seconds >= least and _adds_to(segments, segment):
             segments.append(segment)
@@ -119,12 +121,12 @@ def novel(ranked: Iterable[Item], is_copy: Callable[[Item, Item], bool], most: i
     return kept
 
 
-def _explains(segment: Segment, lead: Lead) -> bool:
-    """A moment of `a` can recur in `b`, but only a far lead is taken for that."""
-    within = segment.a_start - 0.3 <= lead.a_time <= segment.a_end + 0.3
-    return within and segment.b_start - REACH <= lead.b_time <= segment.b_end + REACH
+def _explains(segment: SharedSegment, candidate: CandidateMatch) -> bool:
+    """A moment of `a` can recur in `b`, but only a far candidate is taken for that."""
+    within = segment.a_start - 0.3 <= candidate.a_time <= segment.a_end + 0.3
+    return within and segment.b_start - REACH <= candidate.b_time <= segment.b_end + REACH
 
 
-def _adds_to(segments: list[Segment], new: Segment) -> bool:
+def _adds_to(segments: list[SharedSegment], new: SharedSegment) -> bool:
     a_middle, b_middle = (new.a_start + new.a_end) / 2, (new.b_start + new.b_end) / 2
     return not any(old.a_start <= a_middle <= old.a_end and old.b_start <= b_middle <= old.b_end for old in segments)

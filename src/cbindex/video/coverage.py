@@ -15,7 +15,7 @@ _MOVED_ON = 0.3  # mean difference from the keyframe, as a share of that frame's
 
 
 @dataclass(frozen=True)
-class _Seen:
+class _GreyFrame:
     frame: Frame
     grey: Array
 
@@ -23,7 +23,7 @@ class _Seen:
     def contrast(self) -> float:
         return float(cv2.meanStdDev(self.grey)[1][0, 0])
 
-    def distance(self, other: "_Seen") -> float:
+    def distance(self, other: "_GreyFrame") -> float:
         return cv2.norm(self.grey, other.grey, cv2.NORM_L1) / self.grey.size
 
 
@@ -35,14 +35,14 @@ class CoveringKeyframes:
 
     def __init__(self, keep: Callable[[Frame], None]) -> None:
         self._keep = keep
-        self._last: _Seen | None = None
-        self._recent: list[_Seen] = []
+        self._last: _GreyFrame | None = None
+        self._recent: list[_GreyFrame] = []
         self._covered = False
         self._stretch_start = 0.0
         self._motion = 0.0
 
     def __call__(self, frame: Frame, thumbnail: Array) -> None:
-        seen = _Seen(frame, cv2.cvtColor(thumbnail, cv2.COLOR_RGB2GRAY))
+        seen = _GreyFrame(frame, cv2.cvtColor(thumbnail, cv2.COLOR_RGB2GRAY))
         step = seen.distance(self._last) if self._last else 0.0
         age = frame.time - self._stretch_start
         abrupt = step > 3 * self._motion + 12
@@ -59,7 +59,7 @@ class CoveringKeyframes:
         if not self._covered and self._last:
             self._cover_with(self._last)
 
-    def _cover_with(self, seen: _Seen) -> None:
+    def _cover_with(self, seen: _GreyFrame) -> None:
         if seen.contrast < BLANK_CONTRAST:
             return
         self._covered = True
@@ -70,5 +70,5 @@ class CoveringKeyframes:
             self._keep(seen.frame)
 
 
-def _differ(keyframe: _Seen, seen: _Seen) -> bool:
+def _differ(keyframe: _GreyFrame, seen: _GreyFrame) -> bool:
     return keyframe.distance(seen) > _MOVED_ON * keyframe.contrast

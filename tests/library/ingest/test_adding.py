@@ -14,8 +14,9 @@ from PIL import Image
 
 import cbindex
 from cbindex.errors import InputError, StoreError
-from cbindex.library import ingest
-from cbindex.library.catalogue import Content, Stamp, Still
+from cbindex.library.catalogue.files import Content, Stamp, Still
+from cbindex.library.ingest import scanning
+from cbindex.library.ingest.readers import READERS, Reader
 from cbindex.media.encoding import write_video
 from cbindex.video.shots import ShotDetector
 
@@ -62,8 +63,8 @@ def test_only_changed_content_is_read_again(empty, tmp_path):
     os.utime(touched, (1, 1))
     moved = moved.rename(moved.with_name("renamed.png"))
     Image.fromarray(scene(9)).save(replaced)
-    read, (accepts, reader) = [], ingest.READERS[0]
-    readers = [ingest.Reader(accepts, lambda path, *rest: read.append(path) or reader(path, *rest))]
+    read, (accepts, reader) = [], READERS[0]
+    readers = [Reader(accepts, lambda path, *rest: read.append(path) or reader(path, *rest))]
 
     expected = {"000.png": "unchanged", "001.png": "unchanged", "renamed.png": "moved", "003.png": "updated"}
     assert statuses(empty.add(kept.parent, readers=readers)) == expected
@@ -112,7 +113,7 @@ def test_an_interrupted_add_resumes(empty, photos, monkeypatch):
         if outcomes:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(ingest, "_BATCH_FILES_PER_THREAD", 3)
+    monkeypatch.setattr(scanning, "_BATCH_FILES_PER_THREAD", 3)
     with pytest.raises(KeyboardInterrupt):
         empty.add(photos[:8], threads=1, progress=interrupt)
     assert best(empty, photos[1]) == photos[1]
@@ -137,7 +138,7 @@ def test_ctrl_c_stops_every_thread_that_is_deep_in_a_file(empty, photos, ctrl_c)
         finished.append([describe(scene(0, (40, 30))) for _ in range(3000)])
 
     with pytest.raises(KeyboardInterrupt):
-        empty.add(photos[:2], threads=2, readers=[ingest.Reader(lambda path: True, read_a_long_video)])
+        empty.add(photos[:2], threads=2, readers=[Reader(lambda path: True, read_a_long_video)])
     assert (finished, len(empty)) == ([], 0)
 
 
@@ -196,7 +197,7 @@ def test_a_hit_is_a_shot_at_its_best_keyframe(empty, tmp_path):
         pan = [Still(describe(wide[:, left : left + 200]), 0, left / 100, (0, 3)) for left in (0, 100, 200)]
         return Content("video", (200, 150), [*pan, Still(describe(scene(1)), 1, 3.5, (3, 4))], damage="cut short")
 
-    readers = [ingest.Reader(lambda path: True, read)]
+    readers = [Reader(lambda path: True, read)]
     (tmp_path / "tape").write_bytes(b"frames")
     assert statuses(empty.add(tmp_path / "tape", readers=readers)) == {"tape": "partial"}
     for signature in None, "asmk":

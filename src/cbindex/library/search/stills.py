@@ -9,12 +9,12 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.features.geometry import CONVINCING, match
-from cbindex.library.frames import Frame
+from cbindex.library.catalogue.videos import StoredVideo
+from cbindex.library.database import Database
+from cbindex.library.frames import DescribedFrame
 from cbindex.library.hits import Hit, outlined
-from cbindex.library.reels import Reel
-from cbindex.library.shelves import Shelves
-from cbindex.library.video_leads import like_moments, picture_transform
-from cbindex.video.alignment import REACH, Fit, Probe
+from cbindex.library.matching.footage import like_moments, picture_transform
+from cbindex.video.alignment import REACH, Fit, SampleSearch
 from cbindex.video.overlay import greys
 from cbindex.video.track import Track
 
@@ -25,44 +25,51 @@ _CORNERS = np.array([[0.0, 0, 1], [1, 0, 1], [1, 1, 1], [0, 1, 1]])
 
 
 class _Trace(NamedTuple):
-    reel: Reel
+    video: StoredVideo
     time: float
     fit: Fit
 
 
-def traced(shelves: Shelves, query: Frame, hits: list[Hit]) -> list[Hit]:
+def traced(database: Database, query: DescribedFrame, hits: list[Hit]) -> list[Hit]:
     """The hits of the default search, with those in videos moved to the moment shown, and missed moments added.
 
     Traced hits score above every other in a video, and among themselves by their agreement.
     """
-    if not shelves.reels or (still := Track.of([query.pixels])).blank[0]:
+    if not database.videos or (still := Track.of([query.pixels])).blank[0]:
         return hits
     by_shot = {(hit.file, hit.span): hit for hit in hits}
     traces: dict[tuple[int, tuple[float, float] | None], _Trace] = {}
 
     def trace(
-        reel: Reel, time: float, within: tuple[float, float], transform: Array | None, mirrored: bool, least: float
+        video: StoredVideo,
+        time: float,
+        within: tuple[float, float],
+        transform: Array | None,
+        mirrored: bool,
+        least: float,
     ) -> None:
-        probe = Probe(still, 0, reel.track, time, within)
+        probe = SampleSearch(still, 0, video.track, time, within)
         if (fit := probe.fit(transform, mirrored=mirrored)) and fit.agreement >= least:
-            shot = reel.file.id, reel.span(reel.shot_at(probe.time_of(fit)))
+            shot = video.file.id, video.span(video.shot_at(probe.time_of(fit)))
             if shot not in traces or fit.agreement > traces[shot].fit.agreement:
-                traces[shot] = _Trace(reel, probe.time_of(fit), fit)
+                traces[shot] = _Trace(video, probe.time_of(fit), fit)
 
     for hit in _worth_tracing(hits):
         assert hit.time is not None and hit.span
-        features = shelves.catalogue.frame(hit.keyframe).features
+        features = database.catalogue.frame(hit.keyframe).features
         transform = picture_transform(match(query.asked, features, mirrored=hit.mirrored))
         if transform is not None:
             within = max(hit.span[0], hit.time - REACH), min(hit.span[1], hit.time + REACH)
-            trace(shelves.reels[hit.file], hit.time, within, transform, hit.mirrored, 0 if hit.verified else _CONFIRMS)
+            trace(
+                database.videos[hit.file], hit.time, within, transform, hit.mirrored, 0 if hit.verified else _CONFIRMS
+            )
         elif hit.verified:  # by a logo or a caption alone
             by_shot[hit.file, hit.span] = replace(hit, verified=False, score=hit.score % 1, region=None, outline=None)
-    for file, like in islice(like_moments(shelves, greys(still, np.zeros(1, int))[0]), _MOMENTS):
-        reel, time = shelves.reels[file], like.other_time
-        known = traces.get((file, reel.span(reel.shot_at(time))))
+    for file, like in islice(like_moments(database, greys(still, np.zeros(1, int))[0]), _MOMENTS):
+        video, time = database.videos[file], like.other_time
+        known = traces.get((file, video.span(video.shot_at(time))))
         if not known or abs(known.time - time) > 2:
-            trace(reel, time, (time - 0.5, time + 3), None, like.mirrored, _CONFIRMS)
+            trace(video, time, (time - 0.5, time + 3), None, like.mirrored, _CONFIRMS)
 
     floor = max([CONVINCING, *(hit.score for hit in by_shot.values() if hit.time is not None)])
     for shot, found in traces.items():
@@ -77,10 +84,10 @@ def _worth_tracing(hits: list[Hit]) -> Iterator[Hit]:
 
 
 def _hit(trace: _Trace, score: float, inliers: int) -> Hit:
-    reel, time, fit = trace
+    video, time, fit = trace
     return replace(
-        reel.hit(time, score, verified=True),
+        video.hit(time, score, verified=True),
         inliers=inliers,
         mirrored=bool(np.linalg.det(fit.overlay.transform) < 0),
-        **outlined((_CORNERS @ fit.overlay.transform.T)[:, :2].clip(0, 1) * reel.file.size),
+        **outlined((_CORNERS @ fit.overlay.transform.T)[:, :2].clip(0, 1) * video.file.size),
     )

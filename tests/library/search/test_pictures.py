@@ -9,7 +9,7 @@ from PIL import Image
 import cbindex
 from cbindex.errors import InputError, StoreError
 from cbindex.features import regions, signatures
-from cbindex.library import registry
+from cbindex.library.signatures import registry
 from cbindex.media.images import read_image
 
 

@@ -4,27 +4,28 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
-from cbindex.library.catalogue import File
-from cbindex.library.duplicates import copies_of, is_dismissed
+from cbindex.library.catalogue.files import File
+from cbindex.library.database import Database
+from cbindex.library.duplicates.decisions import is_dismissed
+from cbindex.library.duplicates.photos import copies_of
 from cbindex.library.hits import Hit
-from cbindex.library.shelves import Shelves
-from cbindex.library.video_leads import Likeness, Side, likenesses, shared_footage
+from cbindex.library.matching.footage import ComparedVideo, MomentPair, shared_footage, similar_moments
 from cbindex.video.copies import Overlap, novel
 
 _MOST_HITS = 4096  # to look through
 
 
-def novel_places(shelves: Shelves, ranked: Sequence[Hit | File], most: int | None = None) -> list[int]:
+def novel_places(database: Database, ranked: Sequence[Hit | File], most: int | None = None) -> list[int]:
     """The places in a ranking of the items that copy no better one."""
-    return novel(range(len(ranked)), _CopyTest(shelves, ranked), most)
+    return novel(range(len(ranked)), _CopyTest(database, ranked), most)
 
 
-def distinct_search(shelves: Shelves, search: Callable[[Any], list[Hit]], k: int | None) -> list[Hit]:
+def distinct_search(database: Database, search: Callable[[Any], list[Hit]], k: int | None) -> list[Hit]:
     """The best `k` hits that are no copies of each other, from ever longer rankings `search(depth)`."""
     depth = k and 4 * k
     while True:
         ranked = search(depth)
-        kept = novel_places(shelves, ranked, k)
+        kept = novel_places(database, ranked, k)
         if depth is None or len(kept) == k or len(ranked) < depth or depth >= _MOST_HITS:
             return [ranked[place] for place in kept]
         depth *= 4
@@ -33,12 +34,12 @@ def distinct_search(shelves: Shelves, search: Callable[[Any], list[Hit]], k: int
 class _CopyTest:
     """The copies of a kept item are looked up once in the index, so few pairs of items need a closer look."""
 
-    def __init__(self, shelves: Shelves, ranked: Sequence[Hit | File]) -> None:
-        self._shelves, self._ranked = shelves, ranked
-        self._files = [shelves.catalogue.file(each.file) if isinstance(each, Hit) else each for each in ranked]
+    def __init__(self, database: Database, ranked: Sequence[Hit | File]) -> None:
+        self._database, self._ranked = database, ranked
+        self._files = [database.catalogue.file(each.file) if isinstance(each, Hit) else each for each in ranked]
         self._photos = {file.keyframes[0]: file for file in self._files if file.kind == "photo"}
         self._copied_photos = cache(self._find_photos)
-        self._likenesses = cache(self._find_likenesses)
+        self._similar_moments = cache(self._find_similar_moments)
         self._overlap = cache(self._find_overlap)
 
     def __call__(self, place: int, kept_place: int) -> bool:
@@ -47,7 +48,7 @@ class _CopyTest:
         if (
             ours.id == theirs.id
             or ours.kind != theirs.kind
-            or is_dismissed(self._shelves.catalogue, ours.id, theirs.id)
+            or is_dismissed(self._database.catalogue, ours.id, theirs.id)
         ):
             return False
         if ours.kind == "photo":
@@ -60,14 +61,14 @@ class _CopyTest:
         return any(each.b_start - 0.5 <= item.time <= each.b_end + 0.5 for each in found.segments)
 
     def _find_photos(self, keyframe: int) -> set[int]:
-        return {number for pair, _ in copies_of(self._shelves, self._photos, keyframe) for number in pair}
+        return {number for pair, _ in copies_of(self._database, self._photos, keyframe) for number in pair}
 
-    def _find_likenesses(self, file: int, keyframes: range) -> dict[int, list[Likeness]]:
-        reel = self._shelves.reels[file]
-        return likenesses(self._shelves, reel.track, reel.frames(keyframes), reel.file.keyframes)
+    def _find_similar_moments(self, file: int, keyframes: range) -> dict[int, list[MomentPair]]:
+        video = self._database.videos[file]
+        return similar_moments(self._database, video.track, video.frames(keyframes), video.file.keyframes)
 
     def _find_overlap(self, file: int, keyframes: range, other: int) -> Overlap | None:
-        if not (alike := self._likenesses(file, keyframes).get(other)):
+        if not (alike := self._similar_moments(file, keyframes).get(other)):
             return None
-        ours, theirs = (Side.of(self._shelves.reels[each]) for each in (file, other))
+        ours, theirs = (ComparedVideo.of(self._database.videos[each]) for each in (file, other))
         return shared_footage(ours, theirs, alike)

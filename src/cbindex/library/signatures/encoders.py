@@ -10,24 +10,24 @@ from cbindex.arrays import Array
 from cbindex.collection.collection import Collection
 from cbindex.features import regions, signatures
 from cbindex.features.palette import PALETTE_DIM, palette
-from cbindex.library.frames import Frame
+from cbindex.library.frames import DescribedFrame
 
 RERANKED = 200  # the fewest candidates that a dearer distance re-ranks
 
 
-class Ranking(NamedTuple):
+class KeyframeRanking(NamedTuple):
     """Keyframe ids, nearest first."""
 
     keyframes: Array
     distances: Array
     mirrored: Array | None = None  # which of them are nearer to the query's mirror image
 
-    def at(self, places: Any) -> "Ranking":
-        return Ranking(*(None if part is None else part[places] for part in self))  # type: ignore[arg-type]
+    def at(self, places: Any) -> "KeyframeRanking":
+        return KeyframeRanking(*(None if part is None else part[places] for part in self))  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
-class Request:
+class RankingRequest:
     """The `depth` nearest keyframes or, given a `radius`, all within it. `options` are those of `Collection.search`."""
 
     depth: int
@@ -39,14 +39,14 @@ class Request:
             return collection.search(rows, self.depth, **self.options)
         return collection.range(rows, self.radius, **self.options)
 
-    def select(self, ranking: Ranking) -> Ranking:
+    def select(self, ranking: KeyframeRanking) -> KeyframeRanking:
         """What was asked for, out of candidates in any order."""
         order = np.lexsort((ranking.keyframes, ranking.distances))
         return ranking.at(order[: self.depth if self.radius is None else np.sum(ranking.distances <= self.radius)])
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Encoder:
     """A signature. The fields that a subclass adds are its settings."""
 
     name: str
@@ -67,21 +67,21 @@ class Recipe:
         """The arguments of `Collection.create_index`."""
         return {"reduced": True} if index == self.name == "ca" else {}
 
-    def row(self, frame: Frame) -> Any:
+    def row(self, frame: DescribedFrame) -> Any:
         """Its (1, dim) array or `SparseRows`."""
         raise NotImplementedError
 
-    def fitted(self, sample: Sequence[Frame], keyframes: int, threads: int | None) -> Self:
+    def fitted(self, sample: Sequence[DescribedFrame], keyframes: int, threads: int | None) -> Self:
         """With a model learnt from a sample of a library of this many keyframes."""
         return self
 
-    def nearest(self, collection: Collection, query: Frame, request: Request) -> Ranking:
+    def nearest(self, collection: Collection, query: DescribedFrame, request: RankingRequest) -> KeyframeRanking:
         hits = request.ask(collection, self.row(query))[0]
-        return Ranking(hits.ids, hits.distances)
+        return KeyframeRanking(hits.ids, hits.distances)
 
 
 @dataclass(frozen=True)
-class FromPixels(Recipe):
+class FromPixels(Encoder):
     """A signature of the whole picture. One that joins a library late reads thumbnails, of queries too."""
 
     from_thumbnails: bool = False
@@ -89,7 +89,7 @@ class FromPixels(Recipe):
     def vector(self, pixels: Array) -> Array:
         raise NotImplementedError
 
-    def row(self, frame: Frame) -> Array:
+    def row(self, frame: DescribedFrame) -> Array:
         if self.name not in frame.rows:
             frame.rows[self.name] = self.vector(frame.preview if self.from_thumbnails else frame.pixels)[None]
         return np.asarray(frame.rows[self.name])
@@ -134,7 +134,7 @@ class Regions(FromPixels):
         signature = regions.region_signature(pixels, least_gain=self.least_gain)
         return np.concatenate([regions.region_mean(signature), signature.ravel() * self._FAINT])
 
-    def nearest(self, collection: Collection, query: Frame, request: Request) -> Ranking:
+    def nearest(self, collection: Collection, query: DescribedFrame, request: RankingRequest) -> KeyframeRanking:
         # Means are never farther apart than signatures are by EMD or IRM, so there a radius misses nothing.
         wider = replace(request, depth=max(RERANKED, 4 * request.depth))
         if self.name == "hausdorff" and request.radius is not None:
@@ -142,4 +142,4 @@ class Regions(FromPixels):
         keyframes = super().nearest(collection, query, wider).keyframes
         rows = np.vstack([self.row(query), collection.get(keyframes)])[:, self._MEAN :] / self._FAINT
         stack = rows.reshape(len(rows), regions.MOST_REGIONS, -1)
-        return request.select(Ranking(keyframes, regions.REGION_DISTANCES[self.name](stack[0], stack[1:])))
+        return request.select(KeyframeRanking(keyframes, regions.REGION_DISTANCES[self.name](stack[0], stack[1:])))

@@ -9,13 +9,14 @@ from typing import Any, TypeAlias
 
 from cbindex.errors import CbindexError, InputError
 from cbindex.indexes.registry import structure_named
-from cbindex.library import feedback, registry, search
-from cbindex.library.frames import Frame
-from cbindex.library.hits import Hit, Scored, best_of_each_shot
-from cbindex.library.loans import Loans
-from cbindex.library.recipes import Request
-from cbindex.library.shelves import Shelf, Shelves
-from cbindex.library.video_stills import traced
+from cbindex.library.database import Database, SignatureTable
+from cbindex.library.frames import DescribedFrame
+from cbindex.library.hits import Hit, ScoredKeyframe, best_of_each_shot
+from cbindex.library.search import feedback, rankings
+from cbindex.library.search.stills import traced
+from cbindex.library.signatures import registry
+from cbindex.library.signatures.encoders import RankingRequest
+from cbindex.library.temporary import TemporarySignatures
 
 Weights: TypeAlias = str | Sequence[str] | Mapping[str, float]
 
@@ -32,15 +33,15 @@ def as_weights(signature: Weights | None) -> dict[str, float]:
 
 
 @dataclass(frozen=True)
-class Plan:
-    positives: Sequence[Frame]  # the query comes first
-    negatives: Sequence[Frame]
+class PictureSearch:
+    positives: Sequence[DescribedFrame]  # the query comes first
+    negatives: Sequence[DescribedFrame]
     weights: Mapping[str, float]  # empty for the default search
     method: str
     k: int | None
     radius: float | None
     options: Mapping[str, Any]  # for `Collection.search`
-    loans: Loans
+    temporary: TemporarySignatures
     frugal: bool  # feedback then borrows no signature that was not named
 
     def __post_init__(self) -> None:
@@ -53,8 +54,8 @@ class Plan:
         if self.method not in feedback.METHODS:
             raise InputError(f"unknown feedback method {self.method!r}: choose from {', '.join(feedback.METHODS)}")
         for name in self.weights:  # so that a mistyped name is reported before another is built
-            if name not in self.loans.kept.states():
-                registry.recipe(name, {})
+            if name not in self.temporary.kept.states():
+                registry.encoder(name, {})
         if "index" in self.options:
             structure_named(self.options["index"])
 
@@ -62,8 +63,8 @@ class Plan:
     def learns(self) -> bool:
         return len(self.positives) + len(self.negatives) > 1
 
-    def _shelf(self, name: str) -> Shelf:
-        return self.loans.shelf(name, self.options.get("index"))
+    def _table(self, name: str) -> SignatureTable:
+        return self.temporary.table(name, self.options.get("index"))
 
     def _judged(self, held: Collection[str]) -> list[str]:
         """The signatures that feedback learns from."""
@@ -72,42 +73,44 @@ class Plan:
         if self.method == "rocchio":
             return ["colour"]
         usable = [name for name in feedback.SIGNATURES if name in held or not self.frugal]
-        return list(dict.fromkeys([*usable, *(name for name in search.FUSED if name in held)]))
+        return list(dict.fromkeys([*usable, *(name for name in rankings.FUSED if name in held)]))
 
-    def run(self, shelves: Shelves) -> list[Hit]:
+    def run(self, database: Database) -> list[Hit]:
         """It starts again if a writer takes away a file or a vocabulary that it is reading."""
         while True:
-            version = shelves.store.version
+            version = database.store.version
             try:
-                return self._hits(shelves)
+                return self._hits(database)
             except CbindexError:
-                if version == shelves.store.version:
+                if version == database.store.version:
                     raise
 
-    def _hits(self, shelves: Shelves) -> list[Hit]:
+    def _hits(self, database: Database) -> list[Hit]:
         rejected = {frame.keyframe for frame in self.negatives}
-        request = Request((self.k or 0) + len(rejected), self.radius, self.options)
+        request = RankingRequest((self.k or 0) + len(rejected), self.radius, self.options)
         while True:
-            ranked = self._learn(shelves, request) if self.learns else self._rank(shelves, self.positives[0], request)
-            hits = best_of_each_shot(shelves.locator(), (one for one in ranked if one.keyframe not in rejected), self.k)
+            ranked = self._learn(database, request) if self.learns else self._rank(database, self.positives[0], request)
+            hits = best_of_each_shot(
+                database.locator(), (one for one in ranked if one.keyframe not in rejected), self.k
+            )
             if len(hits) == self.k or self.radius is not None or len(ranked) < request.depth:
                 by_default = not self.weights and not self.learns
-                return traced(shelves, self.positives[0], hits)[: self.k] if by_default else hits
+                return traced(database, self.positives[0], hits)[: self.k] if by_default else hits
             request = replace(request, depth=4 * request.depth)  # the keyframes of a few shots filled the ranking
 
-    def _rank(self, shelves: Shelves, query: Frame, request: Request) -> list[Scored]:
+    def _rank(self, database: Database, query: DescribedFrame, request: RankingRequest) -> list[ScoredKeyframe]:
         if len(self.weights) > 1:
-            return search.by_weights({name: self._shelf(name) for name in self.weights}, self.weights, query, request)
+            return rankings.by_weights({name: self._table(name) for name in self.weights}, self.weights, query, request)
         if self.weights:
-            return search.by_signature(self._shelf(next(iter(self.weights))), query, request)
-        return search.by_default(shelves, query, request)
+            return rankings.by_signature(self._table(next(iter(self.weights))), query, request)
+        return rankings.by_default(database, query, request)
 
-    def _learn(self, shelves: Shelves, request: Request) -> list[Scored]:
-        rank = partial(self._rank, shelves)
+    def _learn(self, database: Database, request: RankingRequest) -> list[ScoredKeyframe]:
+        rank = partial(self._rank, database)
         if self.method in ("any", "all"):
             return feedback.by_merging(rank, self.positives, self.negatives, request, self.method)
         learn = feedback.by_svm if self.method == "svm" else feedback.by_rocchio
-        judged = list(map(self._shelf, self._judged(shelves.states())))
+        judged = list(map(self._table, self._judged(database.states())))
         ranked = learn(judged, self.positives, self.negatives, request)
         if self.weights:
             return ranked

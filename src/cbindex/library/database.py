@@ -19,11 +19,11 @@ from cbindex.collection.store import Store
 from cbindex.errors import InputError
 from cbindex.kernels.sparse import SparseRows
 from cbindex.lazy import cached_property
-from cbindex.library import registry
-from cbindex.library.catalogue import Catalogue, File, Keyframe
-from cbindex.library.frames import Decoded, Frame, Packed, Settings
-from cbindex.library.recipes import FromPixels, Ranking, Recipe, Request
-from cbindex.library.reels import Reels
+from cbindex.library.catalogue.files import Catalogue, File, Keyframe
+from cbindex.library.catalogue.videos import VideoCatalogue
+from cbindex.library.frames import Decoded, DescribedFrame, Packed, Settings
+from cbindex.library.signatures import registry
+from cbindex.library.signatures.encoders import Encoder, FromPixels, KeyframeRanking, RankingRequest
 from cbindex.threads import in_parallel, slices
 
 _SAMPLE = 2000  # keyframes that a model learns from
@@ -43,21 +43,21 @@ class _State:
     indexes: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
-class Shelf(NamedTuple):
+class SignatureTable(NamedTuple):
     """A signature with its rows. There is no collection until the library has a picture."""
 
-    recipe: Recipe
+    encoder: Encoder
     collection: Collection | None
 
-    def nearest(self, query: Frame, request: Request) -> Ranking:
+    def nearest(self, query: DescribedFrame, request: RankingRequest) -> KeyframeRanking:
         if self.collection is None:
-            return Ranking(np.empty(0, np.int64), np.empty(0))
-        return self.recipe.nearest(self.collection, self.recalled(query), request)
+            return KeyframeRanking(np.empty(0, np.int64), np.empty(0))
+        return self.encoder.nearest(self.collection, self.recalled(query), request)
 
-    def recalled(self, frame: Frame) -> Frame:
+    def recalled(self, frame: DescribedFrame) -> DescribedFrame:
         """A keyframe of the library gets back the row that was taken from its full pixels."""
-        if isinstance(self.recipe, FromPixels) and frame.keyframe is not None and self.recipe.name not in frame.rows:
-            frame.rows[self.recipe.name] = self.vectors(np.array([frame.keyframe]))
+        if isinstance(self.encoder, FromPixels) and frame.keyframe is not None and self.encoder.name not in frame.rows:
+            frame.rows[self.encoder.name] = self.vectors(np.array([frame.keyframe]))
         return frame
 
     def vectors(self, keyframes: Array) -> Array:
@@ -65,7 +65,7 @@ class Shelf(NamedTuple):
         return np.asarray(self.collection.get(keyframes)) if self.collection is not None else np.empty((0, 0))
 
 
-class Shelves:
+class Database:
     """The inside of a library: its store, catalogue, settings and signatures.
 
     Given the `catalogue` of another store, it holds only signatures, of that store's keyframes.
@@ -74,9 +74,9 @@ class Shelves:
     def __init__(self, store: Store, catalogue: Catalogue | None = None) -> None:
         self.store, self._records = store, Catalogue(store.blobs)
         self.catalogue = catalogue or self._records
-        self.reels = Reels(store, self.catalogue)
+        self.videos = VideoCatalogue(store, self.catalogue)
         self._locate = lru_cache(_LOCATED)(partial(_locate, self.catalogue))
-        self._loaded: dict[str, tuple[int, Shelf]] = {}
+        self._loaded: dict[str, tuple[int, SignatureTable]] = {}
 
     @cached_property
     def settings(self) -> Settings:
@@ -85,17 +85,17 @@ class Shelves:
     def states(self) -> dict[str, _State]:
         return {name: _State(**state) for name, state in self._records.read("signatures", {}).items()}
 
-    def __getitem__(self, name: str) -> Shelf:
+    def __getitem__(self, name: str) -> SignatureTable:
         state = self.states()[name]
-        generation, shelf = self._loaded.get(name, (None, None))
-        if shelf is None or generation != state.generation or not generation:
+        generation, table = self._loaded.get(name, (None, None))
+        if table is None or generation != state.generation or not generation:
             label, model = _label(name, state), {}
             if stored := self.store.blobs.get(f"model/{label}"):
                 model = dict(np.load(io.BytesIO(stored), allow_pickle=False))
             collection = self.store[label] if state.generation else None
-            shelf = Shelf(registry.restored(name, state.settings, model), collection)
-            self._loaded[name] = state.generation, shelf
-        return shelf
+            table = SignatureTable(registry.restored(name, state.settings, model), collection)
+            self._loaded[name] = state.generation, table
+        return table
 
     def locator(self) -> Callable[[int], tuple[File, Keyframe]]:
         """A function from a keyframe's id to its file and itself, whose answers are kept until the next commit."""
@@ -103,13 +103,13 @@ class Shelves:
 
     def describer(self) -> Callable[[Array], Packed]:
         """A function that takes from a picture's pixels all that the library keeps of it."""
-        wanted = [recipe for name in self.states() if isinstance(recipe := self[name].recipe, FromPixels)]
+        wanted = [encoder for name in self.states() if isinstance(encoder := self[name].encoder, FromPixels)]
         settings = self.settings  # so that the function holds no store, and can be sent to a worker
 
         def describe(pixels: Array) -> Packed:
             frame = Decoded(pixels, settings)
-            for recipe in wanted:
-                recipe.row(frame)
+            for encoder in wanted:
+                encoder.row(frame)
             return frame.packed()
 
         return describe
@@ -124,22 +124,22 @@ class Shelves:
 
     def enrol(self, name: str, settings: Mapping[str, Any]) -> None:
         """Keep a signature from now on. `update` then gives it rows. Other settings than before start it afresh."""
-        recipe, old = registry.recipe(name, settings), self.states().get(name)
-        if old and (not settings or _same(old.settings, recipe.settings)):
+        encoder, old = registry.encoder(name, settings), self.states().get(name)
+        if old and (not settings or _same(old.settings, encoder.settings)):
             return
-        if isinstance(recipe, FromPixels):
-            recipe = replace(recipe, from_thumbnails=self.catalogue.totals.keyframes > 0)
-            recipe.layout()  # a model that cannot be loaded fails here
+        if isinstance(encoder, FromPixels):
+            encoder = replace(encoder, from_thumbnails=self.catalogue.totals.keyframes > 0)
+            encoder.layout()  # a model that cannot be loaded fails here
         self._discard(name, old)
-        self._save(name, _State(recipe.settings, indexes=old.indexes if old else {}))
+        self._save(name, _State(encoder.settings, indexes=old.indexes if old else {}))
 
     def _enrol_index(self, name: str, index: str) -> None:
-        state, (recipe, collection) = self.states()[name], self[name]
+        state, (encoder, collection) = self.states()[name], self[name]
         if index in state.indexes:
             return
         if collection is not None:
-            collection.create_index(index, **recipe.index_parameters(index))
-        self._save(name, replace(state, indexes=state.indexes | {index: recipe.index_parameters(index)}))
+            collection.create_index(index, **encoder.index_parameters(index))
+        self._save(name, replace(state, indexes=state.indexes | {index: encoder.index_parameters(index)}))
 
     def update(self, fresh: Mapping[int, Packed] = {}, *, coming: int = 0, threads: int | None = None) -> None:
         """Give every keyframe its rows. `fresh` holds frames that need not be read back.
@@ -152,15 +152,15 @@ class Shelves:
             totals = self.catalogue.totals
             expected = totals.feature_bytes * (1 + coming / max(1, totals.next_keyframe))
             for name, state in self.states().items():
-                recipe, waiting = self[name].recipe, totals.next_keyframe - state.next_keyframe
-                if not waiting or (recipe.learns and coming and expected >= state.due and waiting < _CHUNK):
+                encoder, waiting = self[name].encoder, totals.next_keyframe - state.next_keyframe
+                if not waiting or (encoder.learns and coming and expected >= state.due and waiting < _CHUNK):
                     continue
-                due = not state.generation or (recipe.learns and totals.feature_bytes >= state.due)
+                due = not state.generation or (encoder.learns and totals.feature_bytes >= state.due)
                 if anew := bool(totals.keyframes and due):
-                    recipe, state = self._start_again(recipe, state, threads)
+                    encoder, state = self._start_again(encoder, state, threads)
                 keyframes = self.catalogue.keyframe_ids(range(state.next_keyframe, totals.next_keyframe))
                 for run in slices(len(keyframes), _CHUNK):
-                    self._append(recipe, self.store[_label(name, state)], keyframes[run], fresh, threads)
+                    self._append(encoder, self.store[_label(name, state)], keyframes[run], fresh, threads)
                 if anew:
                     state = self._indexed(name, state)
                 self._save(name, replace(state, next_keyframe=totals.next_keyframe))
@@ -169,30 +169,30 @@ class Shelves:
         """Forget files and their rows, inside a transaction."""
         keyframes = np.array([number for file in files for number in file.keyframes], np.int64)
         for name in self.states():
-            recipe, collection = self[name]
+            encoder, collection = self[name]
             if collection is not None and len(keyframes):
-                collection.delete(_row_ids(recipe, keyframes, [recipe.rows_per_keyframe] * len(keyframes)))
-        self.reels.remove([file for file in files if file.kind == "video"])
+                collection.delete(_row_ids(encoder, keyframes, [encoder.rows_per_keyframe] * len(keyframes)))
+        self.videos.remove([file for file in files if file.kind == "video"])
         for file in files:
             self.catalogue.remove(file)
 
-    def _start_again(self, recipe: Recipe, old: _State, threads: int | None) -> tuple[Recipe, _State]:
+    def _start_again(self, encoder: Encoder, old: _State, threads: int | None) -> tuple[Encoder, _State]:
         """An empty collection under a newly fitted model."""
         totals, generation = self.catalogue.totals, self._records.read("generation", 0) + 1
         self._records.write("generation", generation)
         growth = _GROWTH if totals.keyframes < _LATE else _LATE_GROWTH
         due = totals.feature_bytes + (growth - 1) * totals.feature_bytes * totals.keyframes // totals.next_keyframe
         state = replace(old, generation=generation, next_keyframe=0, due=due)
-        self._discard(recipe.name, old)
-        if recipe.learns:
-            _log.info("learning the %s signature from %s keyframes", recipe.name, f"{totals.keyframes:,}")
+        self._discard(encoder.name, old)
+        if encoder.learns:
+            _log.info("learning the %s signature from %s keyframes", encoder.name, f"{totals.keyframes:,}")
             present = self.catalogue.keyframe_ids(range(totals.next_keyframe))
             keyframes = np.random.default_rng(0).permutation(present)[:_SAMPLE].tolist()
-            recipe = recipe.fitted([self.catalogue.frame(number) for number in keyframes], totals.keyframes, threads)
-            np.savez(stored := io.BytesIO(), allow_pickle=False, **recipe.model)
-            self.store.blobs[f"model/{_label(recipe.name, state)}"] = stored.getvalue()
-        self.store.create(_label(recipe.name, state), **recipe.layout())
-        return recipe, state
+            encoder = encoder.fitted([self.catalogue.frame(number) for number in keyframes], totals.keyframes, threads)
+            np.savez(stored := io.BytesIO(), allow_pickle=False, **encoder.model)
+            self.store.blobs[f"model/{_label(encoder.name, state)}"] = stored.getvalue()
+        self.store.create(_label(encoder.name, state), **encoder.layout())
+        return encoder, state
 
     def _indexed(self, name: str, state: _State) -> _State:
         """Give a new collection its indexes. One that was named before there were rows may prove not to suit them."""
@@ -207,16 +207,16 @@ class Shelves:
 
     def _append(
         self,
-        recipe: Recipe,
+        encoder: Encoder,
         collection: Collection,
         keyframes: list[int],
         fresh: Mapping[int, Packed],
         threads: int | None,
     ) -> None:
         frames = [fresh.get(number) or self.catalogue.frame(number) for number in keyframes]
-        rows = in_parallel(recipe.row, frames, threads)
+        rows = in_parallel(encoder.row, frames, threads)
         joined = SparseRows.concatenate(rows) if isinstance(rows[0], SparseRows) else np.vstack(rows)
-        collection.add(joined, ids=_row_ids(recipe, np.array(keyframes), list(map(len, rows))))
+        collection.add(joined, ids=_row_ids(encoder, np.array(keyframes), list(map(len, rows))))
 
     def _discard(self, name: str, state: _State | None) -> None:
         if state and state.generation:
@@ -240,6 +240,6 @@ def _same(stored: Mapping[str, Any], asked: Mapping[str, Any]) -> bool:
     return all(stored[name] == value for name, value in asked.items() if name != "from_thumbnails")
 
 
-def _row_ids(recipe: Recipe, keyframes: Array, counts: Sequence[int]) -> Array:
-    places = np.arange(recipe.rows_per_keyframe)
-    return np.asarray((keyframes[:, None] * recipe.rows_per_keyframe + places)[places < np.array(counts)[:, None]])
+def _row_ids(encoder: Encoder, keyframes: Array, counts: Sequence[int]) -> Array:
+    places = np.arange(encoder.rows_per_keyframe)
+    return np.asarray((keyframes[:, None] * encoder.rows_per_keyframe + places)[places < np.array(counts)[:, None]])

@@ -11,9 +11,9 @@ import numpy as np
 from cbindex.arrays import Array
 from cbindex.errors import MediaError, MissingExtraError
 from cbindex.features.colour import hsv_marginals
-from cbindex.library.catalogue import Content, Footage, Still
+from cbindex.library.catalogue.files import Content, Footage, Still
+from cbindex.library.catalogue.videos import COLOURS, MOMENTS, SHOTS
 from cbindex.library.frames import Describer, Packed, Settings
-from cbindex.library.reels import COLOURS, MOMENTS, SHOTS
 from cbindex.media.video import Frame, Video, VideoSource
 from cbindex.threads import slices, thread_count
 from cbindex.video import cascade

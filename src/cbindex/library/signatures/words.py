@@ -12,8 +12,8 @@ from cbindex.features.local import DIM
 from cbindex.features.words import Vocabulary, mirrored, train_vocabulary
 from cbindex.kernels.sparse import SparseRows
 from cbindex.learning import correspondence, topics
-from cbindex.library.frames import Frame
-from cbindex.library.recipes import RERANKED, Ranking, Recipe, Request
+from cbindex.library.frames import DescribedFrame
+from cbindex.library.signatures.encoders import RERANKED, Encoder, KeyframeRanking, RankingRequest
 from cbindex.threads import in_parallel
 
 _MOST_WORDS = 1 << 16
@@ -21,7 +21,7 @@ _DESCRIPTORS_PER_WORD = 16  # in training
 
 
 @dataclass(frozen=True)
-class Words(Recipe):
+class Words(Encoder):
     """Counts of visual words, compared by the cosine of their tf-idf. `words=None` grows with the library."""
 
     words: int | None = None
@@ -36,10 +36,10 @@ class Words(Recipe):
     def layout(self) -> dict[str, Any]:
         return {"dim": self.vocabulary.size, "metric": "cosine", "sparse": True, "idf": True}
 
-    def row(self, frame: Frame) -> Any:
+    def row(self, frame: DescribedFrame) -> Any:
         return self.vocabulary.counts([frame.features.descriptors])
 
-    def fitted(self, sample: Sequence[Frame], keyframes: int, threads: int | None) -> Self:
+    def fitted(self, sample: Sequence[DescribedFrame], keyframes: int, threads: int | None) -> Self:
         found = [frame.features.descriptors for frame in sample]
         available = sum(map(len, found))
         total = available * keyframes // len(sample)
@@ -58,13 +58,13 @@ class Asmk(Words):
     def layout(self) -> dict[str, Any]:
         return {"dim": self.vocabulary.size, "metric": "asmk", "sparse": True, "payload": DIM // 8, "dtype": "uint8"}
 
-    def row(self, frame: Frame) -> Any:
+    def row(self, frame: DescribedFrame) -> Any:
         return self.vocabulary.residuals([frame.features.descriptors])
 
-    def nearest(self, collection: Collection, query: Frame, request: Request) -> Ranking:
+    def nearest(self, collection: Collection, query: DescribedFrame, request: RankingRequest) -> KeyframeRanking:
         row = self.vocabulary.residuals([query.asked.descriptors], self.assignments)
         hits = request.ask(collection, SparseRows.concatenate([row, mirrored(row)]))
-        both = Ranking(hits.ids.ravel(), hits.distances.ravel(), np.arange(hits.ids.size) >= len(hits[0]))
+        both = KeyframeRanking(hits.ids.ravel(), hits.distances.ravel(), np.arange(hits.ids.size) >= len(hits[0]))
         both = both.at(np.argsort(both.distances, kind="stable"))
         return request.select(both.at(np.unique(both.keyframes, return_index=True)[1]))
 
@@ -79,34 +79,34 @@ class Tversky(Words):
     def layout(self) -> dict[str, Any]:
         return super().layout() | {"idf": False}
 
-    def row(self, frame: Frame) -> Any:
+    def row(self, frame: DescribedFrame) -> Any:
         counts = super().row(frame)
         return counts.with_values(np.ones_like(counts.values))
 
-    def nearest(self, collection: Collection, query: Frame, request: Request) -> Ranking:
+    def nearest(self, collection: Collection, query: DescribedFrame, request: RankingRequest) -> KeyframeRanking:
         depth = max(RERANKED, 4 * request.depth if request.radius is None else len(collection))
         keyframes = super().nearest(collection, query, replace(request, depth=depth, radius=None)).keyframes
         asked = self.row(query).tocsr().toarray()[0]
         likeness = regions.tversky(asked, collection.get(keyframes), alpha=self.alpha, beta=self.beta)
-        return request.select(Ranking(keyframes, 1 - likeness))
+        return request.select(KeyframeRanking(keyframes, 1 - likeness))
 
 
-class _Reduction(NamedTuple):
+class _ReductionMethod(NamedTuple):
     fit: Callable[..., Any]
     model: Any  # the named tuple that `fit` returns
     metric: str
 
 
 REDUCTIONS = {
-    "ca": _Reduction(correspondence.fit_correspondence, correspondence.Correspondence, "cosine"),
-    "lsa": _Reduction(topics.fit_lsa, topics.Lsa, "cosine"),
-    "plsa": _Reduction(topics.fit_plsa, topics.Plsa, "hellinger"),
-    "lda": _Reduction(topics.fit_lda, topics.Lda, "hellinger"),
+    "ca": _ReductionMethod(correspondence.fit_correspondence, correspondence.Correspondence, "cosine"),
+    "lsa": _ReductionMethod(topics.fit_lsa, topics.Lsa, "cosine"),
+    "plsa": _ReductionMethod(topics.fit_plsa, topics.Plsa, "hellinger"),
+    "lda": _ReductionMethod(topics.fit_lda, topics.Lda, "hellinger"),
 }
 
 
 @dataclass(frozen=True)
-class Reduced(Words):
+class ReducedWords(Words):
     """Word counts on a few `axes` or topics. A library too small to have so many leaves the rest at zero."""
 
     axes: int = 100
@@ -116,7 +116,7 @@ class Reduced(Words):
     def layout(self) -> dict[str, Any]:
         return {"dim": self.axes, "metric": REDUCTIONS[self.name].metric}
 
-    def row(self, frame: Frame) -> Any:
+    def row(self, frame: DescribedFrame) -> Any:
         row, kind = np.zeros((1, self.axes), np.float32), REDUCTIONS[self.name].model
         if stored := {
             name: self.model[f"reduction_{name}"] for name in kind._fields if f"reduction_{name}" in self.model
@@ -125,7 +125,7 @@ class Reduced(Words):
             row[:, : coordinates.shape[1]] = coordinates
         return row
 
-    def fitted(self, sample: Sequence[Frame], keyframes: int, threads: int | None) -> Self:
+    def fitted(self, sample: Sequence[DescribedFrame], keyframes: int, threads: int | None) -> Self:
         counting = super().fitted(sample, keyframes, threads)
         counts = SparseRows.concatenate(in_parallel(lambda frame: Words.row(counting, frame), sample, threads))
         if np.count_nonzero(np.diff(counts.starts)) < 2:
@@ -136,7 +136,7 @@ class Reduced(Words):
 
 
 @dataclass(frozen=True)
-class Votes(Recipe):
+class Votes(Encoder):
     """Descriptors are rows, and those of the query vote for the keyframes of their neighbours (Schmid & Mohr 1997).
 
     The distance is one minus the votes, as a share of what a picture that wins them all would get.
@@ -149,17 +149,17 @@ class Votes(Recipe):
     def layout(self) -> dict[str, Any]:
         return {"dim": DIM, "metric": "l2", "dtype": "uint8"}
 
-    def row(self, frame: Frame) -> Any:
+    def row(self, frame: DescribedFrame) -> Any:
         return frame.features.strongest(self.rows_per_keyframe).descriptors
 
-    def nearest(self, collection: Collection, query: Frame, request: Request) -> Ranking:
+    def nearest(self, collection: Collection, query: DescribedFrame, request: RankingRequest) -> KeyframeRanking:
         descriptors = self.row(query)
         if not len(descriptors) or not len(collection):
-            return Ranking(np.empty(0, np.int64), np.empty(0))
+            return KeyframeRanking(np.empty(0, np.int64), np.empty(0))
         hits = collection.search(descriptors, self.neighbours, **request.options)
         keyframes, places = np.unique(hits.ids // self.rows_per_keyframe, return_inverse=True)
         squares = np.square(hits.distances, dtype=np.float64)
         ballots = np.arange(len(descriptors))[:, None] * len(keyframes) + places
         counted = np.unique(ballots, return_index=True)[1]  # a descriptor votes once for a keyframe, by its nearest
         votes = np.bincount(places.ravel()[counted], (squares[:, -1:] - squares).ravel()[counted])
-        return request.select(Ranking(keyframes, 1 - votes / max(squares[:, -1].sum(), 1)))
+        return request.select(KeyframeRanking(keyframes, 1 - votes / max(squares[:, -1].sum(), 1)))

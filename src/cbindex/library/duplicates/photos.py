@@ -1,8 +1,6 @@
 """Copies among photos. The index proposes pairs, geometry aligns them, and their thumbnails must then look alike."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -10,11 +8,13 @@ import numpy as np
 from cbindex.arrays import Array
 from cbindex.features.geometry import Match, project
 from cbindex.features.pixels import grey
-from cbindex.library.catalogue import Catalogue, File
+from cbindex.library.catalogue.files import File
+from cbindex.library.database import Database
+from cbindex.library.duplicates.decisions import is_dismissed
+from cbindex.library.duplicates.pairs import Duplicate
 from cbindex.library.frames import Packed
-from cbindex.library.recipes import Request
-from cbindex.library.search import verify
-from cbindex.library.shelves import Shelves
+from cbindex.library.matching.pictures import verify
+from cbindex.library.signatures.encoders import RankingRequest
 from cbindex.threads import in_parallel
 from cbindex.video.copies import relation_of
 
@@ -25,48 +25,18 @@ _BLOCKS = 8
 _FLAT, _ALIKE, _ALIKE_SHARE = 1.0, 0.75, 0.6
 
 
-@dataclass(frozen=True)
-class Duplicate:
-    """Two files that share a picture or footage.
-
-    `relation` is identical (the same bytes), same content, contained (one is part of the other) or shared region;
-    for videos, shared segment.
-    A coverage is the share of that file that the other shows. Photos have no time ranges.
-    """
-
-    a: Path
-    b: Path
-    relation: str
-    a_coverage: float
-    b_coverage: float
-    a_range: tuple[float, float] | None = None
-    b_range: tuple[float, float] | None = None
-    segments: list[tuple[tuple[float, float], tuple[float, float]]] | None = None  # each shared stretch, in a and in b
-
-
-def photo_duplicates(shelves: Shelves, threads: int | None) -> list[Duplicate]:
+def photo_duplicates(database: Database, threads: int | None) -> list[Duplicate]:
     """Pairs with their own evidence, never chained into groups. A blank picture is a copy of nothing."""
-    photos = {file.keyframes[0]: file for file in shelves.catalogue.files() if file.kind == "photo"}
-    found = in_parallel(lambda keyframe: list(copies_of(shelves, photos, keyframe)), photos, threads)
+    photos = {file.keyframes[0]: file for file in database.catalogue.files() if file.kind == "photo"}
+    found = in_parallel(lambda keyframe: list(copies_of(database, photos, keyframe)), photos, threads)
     pairs = {ids: duplicate for copies in reversed(found) for ids, duplicate in copies}
-    return [pairs[ids] for ids in sorted(pairs) if not is_dismissed(shelves.catalogue, *ids)]
+    return [pairs[ids] for ids in sorted(pairs) if not is_dismissed(database.catalogue, *ids)]
 
 
-def dismiss(catalogue: Catalogue, a: int, b: int, dismissed: bool = True) -> None:
-    """Remember that two files are no copies, for as long as their content stays the same."""
-    catalogue.write(_verdict_key(a, b), dismissed)
-
-
-def is_dismissed(catalogue: Catalogue, a: int, b: int) -> bool:
-    return bool(catalogue.read(_verdict_key(a, b)))
-
-
-def _verdict_key(a: int, b: int) -> str:
-    return f"not-a-copy/{min(a, b)}/{max(a, b)}"
-
-
-def copies_of(shelves: Shelves, photos: dict[int, File], keyframe: int) -> Iterator[tuple[tuple[int, int], Duplicate]]:
-    catalogue, file = shelves.catalogue, photos[keyframe]
+def copies_of(
+    database: Database, photos: dict[int, File], keyframe: int
+) -> Iterator[tuple[tuple[int, int], Duplicate]]:
+    catalogue, file = database.catalogue, photos[keyframe]
     frame = catalogue.frame(keyframe)
     if grey(frame.preview).std() < _FLAT:
         return
@@ -77,13 +47,13 @@ def copies_of(shelves: Shelves, photos: dict[int, File], keyframe: int) -> Itera
     def is_other_photo(number: int) -> bool:
         return number in photos and photos[number].digest != file.digest
 
-    features, request = frame.features, Request(_CANDIDATES, options={"threads": 1})
-    keyframes, _, mirrored = shelves["asmk"].nearest(frame, request)
+    features, request = frame.features, RankingRequest(_CANDIDATES, options={"threads": 1})
+    keyframes, _, mirrored = database["asmk"].nearest(frame, request)
     candidates = zip(keyframes.tolist(), [] if mirrored is None else mirrored.tolist(), strict=True)
     matches = dict(verify(catalogue, features, [each for each in candidates if is_other_photo(each[0])]))
     matches = {number: found for number, found in matches.items() if found.verified and _is_edit(found)}
     if len(features) < _FEW_FEATURES:
-        for number in filter(is_other_photo, shelves["colour"].nearest(frame, request).keyframes[:_BLOCKS].tolist()):
+        for number in filter(is_other_photo, database["colour"].nearest(frame, request).keyframes[:_BLOCKS].tolist()):
             size = catalogue.frame(number).features.size
             stretch = np.diag([*np.divide(size, features.size), 1])
             matches.setdefault(number, Match(stretch, np.ones((1, 2)), features.size, size, False, np.empty((0, 2))))

@@ -10,12 +10,12 @@ import numpy as np
 from cbindex.arrays import Array
 from cbindex.features.geometry import Match, match, project
 from cbindex.features.local import LocalFeatures
-from cbindex.library.frames import Frame
-from cbindex.library.recipes import Request
-from cbindex.library.reels import MOMENTS, Reel
-from cbindex.library.shelves import Shelves
-from cbindex.library.video_reader import LAYOUT_SCALE, layout_rows
-from cbindex.video.copies import Lead, Overlap, overlap
+from cbindex.library.catalogue.videos import MOMENTS, StoredVideo
+from cbindex.library.database import Database
+from cbindex.library.frames import DescribedFrame
+from cbindex.library.ingest.videos import LAYOUT_SCALE, layout_rows
+from cbindex.library.signatures.encoders import RankingRequest
+from cbindex.video.copies import CandidateMatch, Overlap, overlap
 from cbindex.video.overlay import greys, layouts
 from cbindex.video.track import RATE, Track
 
@@ -27,7 +27,7 @@ _LEAST_INLIERS = 6
 _MIDDLE = (0.22, 0.78)  # of a picture's height; logos and captions lie above and below
 
 
-class Likeness(NamedTuple):
+class MomentPair(NamedTuple):
     """A moment of one video resembles a moment of another, by local features or as a `whole`."""
 
     time: float
@@ -36,56 +36,58 @@ class Likeness(NamedTuple):
     mirrored: bool
     whole: bool
 
-    def swapped(self) -> "Likeness":
+    def swapped(self) -> "MomentPair":
         return self._replace(time=self.other_time, other_time=self.time)
 
 
-class Side(NamedTuple):
+class ComparedVideo(NamedTuple):
     """One of two videos that are compared. `features(time)` are those of its nearest keyframe."""
 
     track: Track
     features: Callable[[float], LocalFeatures]
 
     @classmethod
-    def of(cls, reel: Reel) -> "Side":
-        return cls(reel.track, reel.features_at)
+    def of(cls, video: StoredVideo) -> "ComparedVideo":
+        return cls(video.track, video.features_at)
 
 
-def likenesses(
-    shelves: Shelves, track: Track, keyframes: Iterable[tuple[float, Frame]], own: range = range(0)
-) -> dict[int, list[Likeness]]:
+def similar_moments(
+    database: Database, track: Track, keyframes: Iterable[tuple[float, DescribedFrame]], own: range = range(0)
+) -> dict[int, list[MomentPair]]:
     """By file. `own` are the video's keyframe ids, if it is in the library. Its own file may be among them."""
     found = defaultdict(list)
     for time, frame in keyframes:
-        moment = like_moments(shelves, greys(track, track.between(time, time))[0])
-        for file, likeness in *_like_keyframes(shelves, frame, own), *moment:
-            found[file].append(likeness._replace(time=time))
+        moment = like_moments(database, greys(track, track.between(time, time))[0])
+        for file, pair in *_like_keyframes(database, frame, own), *moment:
+            found[file].append(pair._replace(time=time))
     return found
 
 
-def like_moments(shelves: Shelves, grey: Array) -> Iterator[tuple[int, Likeness]]:
+def like_moments(database: Database, grey: Array) -> Iterator[tuple[int, MomentPair]]:
     """The moments whose layout is like that of a track's grey sample, or of its mirror image, best first."""
     queries = layout_rows(layouts(np.stack([grey, np.ascontiguousarray(grey[:, ::-1])])))
-    files, samples, distances = shelves.reels.nearest(MOMENTS, queries, _DEPTH // 2, 1)
+    files, samples, distances = database.videos.nearest(MOMENTS, queries, _DEPTH // 2, 1)
     cosines = 1 - (distances / LAYOUT_SCALE) ** 2 / 2
     for place in np.argsort(-cosines, axis=None, kind="stable")[: np.count_nonzero(cosines > _LIKE_LAYOUT)]:
         at = divmod(int(place), files.shape[1])
-        yield int(files[at]), Likeness(0.0, float(samples[at] / RATE), float(cosines[at] ** 4), bool(at[0]), True)
+        yield int(files[at]), MomentPair(0.0, float(samples[at] / RATE), float(cosines[at] ** 4), bool(at[0]), True)
 
 
-def shared_footage(a: Side, b: Side, alike: Sequence[Likeness]) -> Overlap | None:
+def shared_footage(a: ComparedVideo, b: ComparedVideo, alike: Sequence[MomentPair]) -> Overlap | None:
     if len(a.track) > len(b.track):
         found = shared_footage(b, a, [each.swapped() for each in alike])
         return found.swapped() if found else None
 
-    def geometry(each: Likeness) -> Array | None:
+    def geometry(each: MomentPair) -> Array | None:
         return picture_transform(match(a.features(each.time), b.features(each.other_time), mirrored=each.mirrored))
 
-    leads = [
-        Lead(each.time, each.other_time, each.score, partial(geometry, each), each.mirrored if each.whole else None)
+    candidates = [
+        CandidateMatch(
+            each.time, each.other_time, each.score, partial(geometry, each), each.mirrored if each.whole else None
+        )
         for each in alike
     ]
-    return overlap(a.track, b.track, leads)
+    return overlap(a.track, b.track, candidates)
 
 
 def picture_transform(found: Match | None) -> Array | None:
@@ -99,10 +101,10 @@ def picture_transform(found: Match | None) -> Array | None:
     return np.vstack([np.linalg.lstsq(np.c_[ours, np.ones(len(ours))], theirs)[0].T, (0, 0, 1)])
 
 
-def _like_keyframes(shelves: Shelves, frame: Frame, own: range) -> Iterator[tuple[int, Likeness]]:
+def _like_keyframes(database: Database, frame: DescribedFrame, own: range) -> Iterator[tuple[int, MomentPair]]:
     depth = _DEPTH
     while True:
-        ranking = shelves["asmk"].nearest(frame, Request(depth, options={"threads": 1}))
+        ranking = database["asmk"].nearest(frame, RankingRequest(depth, options={"threads": 1}))
         foreign = ranking.at((ranking.keyframes < own.start) | (ranking.keyframes >= own.stop))
         if len(ranking.keyframes) < depth or len(foreign.keyframes) >= _DEPTH // 2 or depth == _MOST_DEPTH:
             break
@@ -110,7 +112,7 @@ def _like_keyframes(shelves: Shelves, frame: Frame, own: range) -> Iterator[tupl
     scores = 1 - foreign.distances
     chance = 1 - ranking.distances[-1] if len(ranking.keyframes) == depth else 0
     for place in range(min(len(scores), max(_ALWAYS, int(np.sum(scores > _STANDS_OUT * chance))))):
-        keyframe = shelves.catalogue.keyframe(int(foreign.keyframes[place]))
+        keyframe = database.catalogue.keyframe(int(foreign.keyframes[place]))
         if keyframe.time is not None:
             mirrored = foreign.mirrored is not None and bool(foreign.mirrored[place])
-            yield keyframe.file, Likeness(0.0, keyframe.time, float(scores[place]), mirrored, False)
+            yield keyframe.file, MomentPair(0.0, keyframe.time, float(scores[place]), mirrored, False)

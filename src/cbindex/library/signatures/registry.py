@@ -8,16 +8,16 @@ from cbindex.errors import InputError
 from cbindex.features import regions, signatures
 from cbindex.features.settings import check_settings
 from cbindex.indexes.registry import structure_named
-from cbindex.library.recipes import Colour, Extracted, Recipe, Regions
-from cbindex.library.word_recipes import REDUCTIONS, Asmk, Reduced, Tversky, Votes, Words
+from cbindex.library.signatures.encoders import Colour, Encoder, Extracted, Regions
+from cbindex.library.signatures.words import REDUCTIONS, Asmk, ReducedWords, Tversky, Votes, Words
 
-_KINDS: dict[str, type[Recipe]] = {
+_KINDS: dict[str, type[Encoder]] = {
     "asmk": Asmk,
     "colour": Colour,
     "words": Words,
     "tversky": Tversky,
     "votes": Votes,
-    **dict.fromkeys(REDUCTIONS, Reduced),
+    **dict.fromkeys(REDUCTIONS, ReducedWords),
     **dict.fromkeys(regions.REGION_DISTANCES, Regions),
 }
 
@@ -27,7 +27,7 @@ def names() -> list[str]:
     return [*_KINDS, *signatures.names()]
 
 
-def recipe(name: str, settings: Mapping[str, Any]) -> Recipe:
+def encoder(name: str, settings: Mapping[str, Any]) -> Encoder:
     """The signature called `name`, with a user's `settings` in place of its defaults. An `index` is only checked."""
     settings = dict(settings)
     if index := settings.pop("index", None):
@@ -40,6 +40,6 @@ def recipe(name: str, settings: Mapping[str, Any]) -> Recipe:
     return _KINDS[name](name, **settings)
 
 
-def restored(name: str, settings: Mapping[str, Any], model: Mapping[str, Array]) -> Recipe:
-    """The recipe that had these `settings` and this `model`."""
+def restored(name: str, settings: Mapping[str, Any], model: Mapping[str, Array]) -> Encoder:
+    """The encoder that had these `settings` and this `model`."""
     return _KINDS.get(name, Extracted)(name, model, **settings)

@@ -11,7 +11,7 @@ from cbindex.collection.store import Store
 from cbindex.errors import MissingIdError
 from cbindex.features.local import LocalFeatures
 from cbindex.lazy import cached_property
-from cbindex.library.catalogue import Catalogue, File, Footage, Keyframe
+from cbindex.library.catalogue.files import Catalogue, File, Footage, Keyframe
 from cbindex.library.frames import Packed
 from cbindex.library.hits import Hit
 from cbindex.video.track import STRIP, Track
@@ -22,7 +22,7 @@ _METRICS = {MOMENTS: "l2", SHOTS: "l1", COLOURS: "l2"}
 _NUMBER_BITS = 24  # a row's id is its file's, followed by its number
 
 
-class Neighbours(NamedTuple):
+class VideoNeighbours(NamedTuple):
     """Each array is (queries, hits)."""
 
     files: Array
@@ -30,7 +30,7 @@ class Neighbours(NamedTuple):
     distances: Array
 
 
-class Reel:
+class StoredVideo:
     """A video in the library. Its parts are read when first needed."""
 
     def __init__(self, catalogue: Catalogue, file: File) -> None:
@@ -79,23 +79,23 @@ class Reel:
         return stored
 
 
-class Reels:
+class VideoCatalogue:
     """All the videos of a library. Changes belong inside a transaction of the store."""
 
     def __init__(self, store: Store, catalogue: Catalogue) -> None:
         self._store, self._catalogue = store, catalogue
 
-    def __getitem__(self, file: int) -> Reel:
-        return Reel(self._catalogue, self._catalogue.file(file))
+    def __getitem__(self, file: int) -> StoredVideo:
+        return StoredVideo(self._catalogue, self._catalogue.file(file))
 
     def __bool__(self) -> bool:
         return MOMENTS in self._store
 
-    def nearest(self, name: str, queries: Array, k: int, threads: int | None) -> Neighbours:
+    def nearest(self, name: str, queries: Array, k: int, threads: int | None) -> VideoNeighbours:
         if name not in self._store:
-            return Neighbours(*np.empty((3, len(queries), 0), np.int64))
+            return VideoNeighbours(*np.empty((3, len(queries), 0), np.int64))
         hits = self._store[name].search(queries, k, threads=threads)
-        return Neighbours(hits.ids >> _NUMBER_BITS, hits.ids & ((1 << _NUMBER_BITS) - 1), hits.distances)
+        return VideoNeighbours(hits.ids >> _NUMBER_BITS, hits.ids & ((1 << _NUMBER_BITS) - 1), hits.distances)
 
     def colours(self, files: list[File]) -> Array:
         return np.asarray(self._store[COLOURS].get([file.id << _NUMBER_BITS for file in files]))

@@ -1,0 +1,4 @@
+"""What a library records of its files: their paths, shots, keyframes, thumbnails and video tracks.
+
+Start at `files.py`. `videos.py` adds what only a video has, and `paths.py` checks the records against the disk.
+"""
