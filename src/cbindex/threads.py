@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
+from numbers import Integral
 from typing import TypeVar
 
 from cbindex.errors import InputError
@@ -22,7 +23,7 @@ def thread_count(threads: int | None) -> int:
     """Check a `threads=` argument; None means every core."""
     if threads is None:
         return core_count()
-    if not hasattr(threads, "__index__") or threads < 1:
+    if not isinstance(threads, Integral) or threads is True or threads < 1:
         raise InputError(f"threads must be a positive integer, or None for all cores, not {threads!r}")
     return int(threads)
 

@@ -3,6 +3,7 @@ import os
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import LocalCluster
 from PIL import Image
@@ -54,6 +55,25 @@ def assert_same_hits(sharded, single, **options):
             assert found.exact
             for part in "ids", "distances", "offsets":
                 np.testing.assert_array_equal(getattr(found, part), getattr(expected, part))
+
+
+def test_all_clients_and_shards_match_columns_by_name(client, tmp_path):
+    frame = pd.DataFrame(ROWS[:20], columns=list("abcdefghijkl"))
+    turned = frame[list("defghijklabc")]
+    with distributed.create(client, tmp_path, 12, shards=3) as first, distributed.open(client, tmp_path) as second:
+        first.add(frame[:1])  # so two shards get no row
+        second.add(turned[1:])
+        np.testing.assert_array_equal(first.get(range(20)), ROWS[:20])
+        assert first.search(turned, 1).ids.ravel().tolist() == list(range(20))
+        for bad, message in [
+            (lambda: second.add(frame.rename(columns={"a": "z"})), "missing"),
+            (lambda: first.delete({0: 5}), "mapping"),
+            (lambda: first.get({0, 1}), "set"),
+            (lambda: first.upsert(frame, None), "needs the ids"),
+        ]:
+            with pytest.raises(cbindex.InputError, match=message):
+                bad()
+        assert first.delete({0, 1}) == 2
 
 
 def test_a_sharded_collection_answers_as_a_single_one(client, tmp_path):

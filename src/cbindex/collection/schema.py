@@ -1,13 +1,17 @@
 """What a collection's rows are, and the checks that input passes on its way in."""
 
 import operator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from cbindex import limits
 from cbindex.arrays import Array
+from cbindex.collection.column_names import Names, are_positions, column_order, names_of
 from cbindex.errors import InputError
 from cbindex.kernels.sparse import SparseRows
 from cbindex.metrics.metric import Metric
@@ -16,13 +20,23 @@ from cbindex.threads import slices
 Rows: TypeAlias = Array | SparseRows
 
 _DTYPES = ("float32", "float64", "uint8")
-_CHECKED_TOGETHER = 1 << 17  # values
+_CHECKED_TOGETHER = 1 << 17  # values: few enough to stay in the cache from `min` to `max`
+_REAL_TYPES = (Real, Decimal, np.bool_, type(None))  # None becomes NaN, whose row a later check names
 
 
 def whole_number(name: str, value: Any, least: int, most: int) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or not least <= operator.index(value) <= most:
-        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
-    return operator.index(value)
+    with suppress(TypeError):
+        number = operator.index(value)
+        if least <= number <= most and not isinstance(value, bool | np.bool_):
+            return number
+    raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
+
+
+def flag(name: str, value: Any) -> bool:
+    """Text such as "no" would count as true."""
+    if not isinstance(value, int | np.integer | np.bool_) or value not in (0, 1):
+        raise InputError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
 
 
 @dataclass(frozen=True)
@@ -35,15 +49,21 @@ class Schema:
     payload: int  # bytes with each sparse entry
     idf: bool
     seed: int
+    columns: Names | None = None  # the names of the axes, from the first table that had any
+
+    def __post_init__(self) -> None:
+        if self.columns is not None:
+            object.__setattr__(self, "columns", tuple(self.columns))  # JSON gives a list
 
     @classmethod
     def checked(
-        cls, dim: int, metric: Metric, dtype: Any, sparse: bool, payload: int, idf: bool, seed: int
+        cls, dim: int, metric: Metric, dtype: Any, sparse: bool, payload: int, idf: bool, seed: int, columns: Any = None
     ) -> "Schema":
-        try:
-            dtype = np.dtype(("uint8" if metric.name == "hamming" else "float32") if dtype is None else dtype).name
-        except TypeError:
-            dtype = repr(dtype)
+        sparse = flag("sparse", sparse)
+        idf = flag("idf", idf)
+        payload = whole_number("payload", payload, 0, limits.PAYLOAD_BYTES)
+        seed = whole_number("seed", seed, 0, 2**63)
+        dtype = _dtype_name(dtype, metric)
         for wrong, why in (
             (dtype not in _DTYPES, f"dtype must be one of {', '.join(_DTYPES)}, not {dtype}"),
             (metric.name == "hamming" and (dim % 8 or dtype != "uint8"), "hamming needs uint8, and a dim of 8n bits"),
@@ -55,8 +75,22 @@ class Schema:
         ):  # fmt: skip
             if wrong:
                 raise InputError(why)
-        payload, seed = whole_number("payload", payload, 0, limits.PAYLOAD_BYTES), whole_number("seed", seed, 0, 2**63)
-        return cls(dim, metric.name, metric.p, dtype, bool(sparse), payload, bool(idf), seed)
+        schema = cls(dim, metric.name, metric.p, dtype, sparse, payload, idf, seed)
+        if columns is None:
+            return schema
+        names = list(columns) if np.ndim(columns) == 1 else []
+        if len(names) not in (dim, schema.width) or not all(isinstance(name, str) for name in names):
+            raise InputError(f"columns must be a list of {dim} names")
+        return replace(schema, columns=tuple(names))
+
+    def named_after(self, given: Any) -> "Schema":
+        """The schema once these rows are added: if it has no names for its axes yet, it takes theirs."""
+        names = names_of(given[0] if _is_list_of_series(given) else given)
+        if names is None or names == self.columns:
+            return self
+        if self.columns is None or (are_positions(self.columns) and column_order(names, self.columns) is None):
+            return replace(self, columns=names)
+        return self
 
     @property
     def width(self) -> int:
@@ -64,25 +98,42 @@ class Schema:
         return self.dim // 8 if self.metric == "hamming" else self.dim
 
     def shaped(self, given: Any, noun: str) -> tuple[Rows, bool]:
-        """Input as 2-D rows of the right kind and width, not yet converted, and whether it was one 1-D row."""
+        """Input as 2-D rows of the right kind and width, not yet converted, and whether it was one 1-D row.
+
+        Columns that have names are put in the order of the collection's.
+        """
         if isinstance(given, SparseRows) or hasattr(given, "tocsr"):
-            single = getattr(given, "ndim", 2) == 1
-            rows = given if isinstance(given, SparseRows) else _from_scipy(given.reshape(1, -1) if single else given)
-            self._check_width(rows.dim, noun)
-            _check_structure(rows, self.payload, noun)
-            return (rows if self.sparse else rows.tocsr().toarray()), single
-        array = _numbers(given, noun)
+            return self._shaped_sparse(given, noun)
+        array = self._in_order(given, noun)
         if array.shape == (0,):
             array = array.reshape(0, self.width)
         if array.ndim not in (1, 2):
             raise InputError(f"expected one {noun} or a 2-D array of them, not an array of shape {array.shape}")
         dense = array if array.ndim == 2 else array[None]
-        if self.metric == "hamming" and dense.dtype == bool and dense.shape[1] == self.dim:
+        if self.metric == "hamming" and dense.dtype == bool:
+            if dense.shape[1] != self.dim:
+                raise InputError(f"{noun} 0 has {dense.shape[1]} bits, but this collection takes {self.dim}")
             dense = np.packbits(dense, axis=1)
         self._check_width(dense.shape[1], noun)
         if self.payload:
             raise InputError(f"each {noun} needs payloads: pass cbindex.SparseRows.from_csr(matrix, payloads)")
         return (SparseRows.from_dense(dense) if self.sparse else dense), array.ndim == 1
+
+    def _shaped_sparse(self, given: Any, noun: str) -> tuple[Rows, bool]:
+        single = getattr(given, "ndim", 2) == 1
+        rows = given if isinstance(given, SparseRows) else _from_scipy(given.reshape(1, -1) if single else given)
+        if not (self.metric == "hamming" and rows.values.dtype == bool and rows.dim == self.dim):
+            self._check_width(rows.dim, noun)
+        _check_structure(rows, self.payload, noun)
+        return (rows if self.sparse else self.shaped(rows.tocsr().toarray(), noun)[0]), single
+
+    def _in_order(self, given: Any, noun: str) -> Array:
+        if _is_list_of_series(given):
+            named = self.named_after(given)
+            return real_numbers([named._in_order(row, noun) for row in given], noun)
+        order = column_order(names_of(given), self.columns)
+        array = real_numbers(given, noun)
+        return array if order is None else array[..., order]
 
     def _check_width(self, width: int, noun: str) -> None:
         if width != self.width:
@@ -92,8 +143,8 @@ class Schema:
     def converted(self, rows: Rows, dtype: str, metric: Metric, noun: str, first: int = 0) -> Rows:
         """Checked, C-contiguous rows of `dtype`; `first` is the number that errors give to the first."""
         values = rows.values if isinstance(rows, SparseRows) else rows
-        low, high = (0.0, 255.0) if dtype == "uint8" else (-_largest(dtype), _largest(dtype))
-        low = 0.0 if metric.needs_non_negative else low
+        high = 255.0 if dtype == "uint8" else _largest(dtype)
+        low = 0.0 if dtype == "uint8" or metric.needs_non_negative else -high
         for part in slices(len(values), max(_CHECKED_TOGETHER // max(values[:1].size, 1), 1)):
             block = values[part]
             whole = dtype != "uint8" or block.dtype.kind != "f" or np.array_equal(block, np.rint(block))
@@ -121,19 +172,49 @@ def _largest(dtype: str) -> float:
     return min(float(np.finfo(dtype).max), limits.MAGNITUDE)
 
 
-def _numbers(given: Any, noun: str) -> Array:
+def _dtype_name(dtype: Any, metric: Metric) -> str:
+    if dtype is None:
+        return "uint8" if metric.name == "hamming" else "float32"
+    try:
+        return str(np.dtype(dtype).name)
+    except (TypeError, ValueError):
+        return repr(dtype)
+
+
+def _is_list_of_series(given: Any) -> bool:
+    return isinstance(given, list | tuple) and len(given) > 0 and hasattr(given[0], "iloc")
+
+
+def real_numbers(given: Any, noun: str) -> Array:
+    """As an array. What numpy would quietly make numbers of is refused: text, dates, complex and masked values."""
+    parts = given if isinstance(given, list | tuple) and given and isinstance(given[0], np.ndarray) else [given]
+    if any(hasattr(part, "mask") and np.ma.is_masked(part) for part in parts):
+        raise InputError(f"each {noun} must be whole, but some values are masked; say what they are with `.filled()`")
     try:
         array = np.asarray(given)
-        array = array.astype(np.float64) if array.dtype == object else array
-    except (TypeError, ValueError) as error:
-        lengths = [np.size(row) for row in given] if isinstance(given, list | tuple) else []
-        odd = [
-            f"{noun} {i} has {n} values and {noun} 0 has {lengths[0]}" for i, n in enumerate(lengths) if n != lengths[0]
-        ]
-        raise InputError(odd[0] if odd else f"each {noun} must be a vector of numbers: {error}") from None
+        if array.dtype == object:
+            array = _from_objects(array)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(_ragged(given, noun) or f"each {noun} must be a vector of numbers: {error}") from None
     if array.dtype.kind not in "biuf":
         raise InputError(f"each {noun} must be a vector of real numbers, not of {array.dtype}")
     return array
+
+
+def _from_objects(array: Array) -> Array:
+    for kind in set(map(type, array.flat)):
+        if not issubclass(kind, _REAL_TYPES) or kind is np.timedelta64:
+            raise TypeError(f"got {kind.__name__}")
+    return array.astype(np.float64)
+
+
+def _ragged(given: Any, noun: str) -> str | None:
+    """A complaint about the first row that is not as long as row 0."""
+    lengths = [len(row) if hasattr(row, "__len__") else 1 for row in given] if isinstance(given, list | tuple) else []
+    for row, length in enumerate(lengths):
+        if length != lengths[0]:
+            return f"{noun} {row} has {length} values and {noun} 0 has {lengths[0]}"
+    return None
 
 
 def _from_scipy(matrix: Any) -> SparseRows:
@@ -150,7 +231,7 @@ def _from_scipy(matrix: Any) -> SparseRows:
 def _check_structure(rows: SparseRows, payload: int, noun: str) -> None:
     """Kernels trust these, so rows that were put together by hand are checked."""
     starts, columns = rows.starts, rows.columns
-    _numbers(rows.values, noun)
+    real_numbers(rows.values, noun)
     if rows.payloads.shape != (len(columns), payload) or rows.payloads.dtype != np.uint8:
         raise InputError(f"payloads must be uint8 of shape ({len(columns)}, {payload}), not {rows.payloads.shape}")
     typed = starts.dtype == np.int64 and columns.dtype == np.int32 and rows.values.shape == columns.shape

@@ -11,7 +11,7 @@ import numpy as np
 from cbindex import limits
 from cbindex.collection.checking import Damage, damage_in, damaged_blobs
 from cbindex.collection.collection import Collection
-from cbindex.collection.schema import Schema, whole_number
+from cbindex.collection.schema import Schema, flag, real_numbers, whole_number
 from cbindex.collection.segments.manifest import IndexEntry, Manifest
 from cbindex.collection.write.indexing import automatic_indexes
 from cbindex.errors import InputError, StoreError
@@ -61,7 +61,8 @@ class Store:
     """Opens the store at `path`, or makes it unless `readonly` or not `create`. With no path it is temporary."""
 
     def __init__(self, path: PathLike | None = None, *, readonly: bool = False, create: bool = True) -> None:
-        self._folder = Folder(path, readonly, create and not readonly)
+        readonly = flag("readonly", readonly)
+        self._folder = Folder(path, readonly, flag("create", create) and not readonly)
         self._collections: dict[str, Collection] = {}
         self.blobs = Blobs(self._folder)
 
@@ -158,6 +159,7 @@ def designed(
     payload: int = 0,
     seed: int = 0,
     auto_index: bool = True,
+    columns: Any = None,
     **unknown: Any,
 ) -> tuple[Schema, Metric, dict[str, IndexEntry]]:
     if unknown:
@@ -165,9 +167,11 @@ def designed(
             f"a collection has no option {min(unknown)!r}; it takes {', '.join(designed.__kwdefaults__ or ())}"
         )
     dim = whole_number("dim", dim, 1, limits.SPARSE_DIM if sparse else limits.DENSE_DIM)
+    weights = None if weights is None else real_numbers(weights, "list of weights")
+    covariance = None if covariance is None else real_numbers(covariance, "row of the covariance")
     chosen = Metric.named(metric, dim, p, weights, covariance)
-    schema = Schema.checked(dim, chosen, dtype, sparse, payload, idf, seed)
-    return schema, chosen, automatic_indexes(chosen, schema.sparse) if auto_index else {}
+    schema = Schema.checked(dim, chosen, dtype, sparse, payload, idf, seed, columns)
+    return schema, chosen, automatic_indexes(chosen, schema.sparse) if flag("auto_index", auto_index) else {}
 
 
 def create(
@@ -176,7 +180,8 @@ def create(
     """Make a collection in a new store, or under a new name in an existing one. With no path it is temporary.
 
     Options: `dtype` (float32, float64 or uint8), `sparse`, `seed`; `p`, `weights` or `covariance` for the metric;
-    `idf` and `payload` (bytes per entry) for sparse rows; `auto_index=False` to build only what `create_index` names.
+    `idf` and `payload` (bytes per entry) for sparse rows; `auto_index=False` to build only what `create_index` names;
+    `columns` to name the axes, which the first table with names does otherwise.
     """
     design = designed(dim, metric, **options)  # first, so that a bad option leaves no folder behind
     store = Store(path)

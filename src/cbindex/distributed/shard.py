@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cbindex.arrays import Array
+from cbindex.collection.column_names import NamedRows, Names
 from cbindex.collection.segments.ids import LARGEST, as_ids
 from cbindex.collection.store import DEFAULT_NAME, Store
 from cbindex.errors import InputError
@@ -31,6 +32,14 @@ def check_ids(example: Array, fresh: Array, store: Store) -> int:
         if taken := view.locate(fresh, strict=False)[1]:
             raise InputError(f"the id {fresh[taken[0][2]].tolist()[0]!r} exists; use upsert to replace it")
         return view.manifest.next_id
+
+
+def name_columns(names: Names, store: Store) -> Names:
+    """Offer names for the axes, as a table does. Returns those that it has then."""
+    collection = store[DEFAULT_NAME]
+    is_bits = collection.metric == "hamming" and len(names) == collection.dim
+    collection.add(NamedRows(np.empty((0, len(names)), bool if is_bits else np.uint8), names))
+    return tuple(collection.info()["columns"])
 
 
 def reserve_ids(least: int, count: int, store: Store) -> Array:

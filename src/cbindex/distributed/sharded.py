@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any, Self
 
@@ -14,7 +14,7 @@ from cbindex.arrays import Array
 from cbindex.collection.collection import Index, Where
 from cbindex.collection.hits import Hits
 from cbindex.collection.metadata.columns import columns_of, records_of
-from cbindex.collection.schema import Schema, whole_number
+from cbindex.collection.schema import Rows, Schema, whole_number
 from cbindex.collection.segments.ids import as_ids, is_one, refuse_repeats
 from cbindex.collection.store import PathLike, designed
 from cbindex.distributed import shard
@@ -58,16 +58,34 @@ class ShardedCollection:
         return self._put("upsert", vectors, ids, metadata)
 
     def _put(self, method: str, vectors: Any, given: Any, metadata: Any) -> Array:
-        schema = self._schema
-        rows = schema.converted(schema.shaped(vectors, "row")[0], schema.dtype, Metric(schema.metric), "row")
+        if method == "upsert" and given is None:
+            raise InputError("upsert needs the ids of the rows; add numbers rows itself")
+        rows = self._rows(vectors)
         columns = columns_of(metadata, len(rows))
         ids = self._numbered(len(rows)) if given is None else self._checked(given, len(rows), method == "add")
+        if self._name_columns(vectors):
+            rows = self._rows(vectors)
         work = {
             number: _call(method, rows[places], ids[places], records_of(columns, places) if columns else None)
             for number, places in self._dealt(ids).items()
         }
         self._write(work, ids, "upsert the same rows under this error's ids")
         return ids
+
+    def _rows(self, vectors: Any) -> Rows:
+        schema = self._schema
+        return schema.converted(schema.shaped(vectors, "row")[0], schema.dtype, Metric(schema.metric), "row")
+
+    def _name_columns(self, vectors: Any) -> bool:
+        """Give all shards the same names for the axes, before any gets rows. Returns whether they are new to us."""
+        names = replace(self._schema, columns=None).named_after(vectors).columns
+        if names is None:
+            return False
+        (agreed,) = self._cluster.ask({0: partial(shard.name_columns, names)})  # another client may have come first
+        self._cluster.ask(partial(shard.name_columns, agreed))
+        known = self._schema.columns
+        self._schema = replace(self._schema, columns=agreed)
+        return bool(agreed != known)
 
     def _numbered(self, count: int) -> Array:
         least = max(self._cluster.ask(partial(shard.check_ids, np.zeros(1, np.int64), np.empty(0, np.int64))))
@@ -84,7 +102,7 @@ class ShardedCollection:
         return ids
 
     def delete(self, ids: Any) -> int:
-        ids = as_ids(ids, None)
+        ids = as_ids(ids, None, ordered=False)
         self._cluster.ask(partial(shard.check_ids, ids[:1], ids[:0]))
         work = {number: _call("delete", ids[places]) for number, places in self._dealt(ids).items()}
         return sum(self._write(work, ids, "delete the same ids again"))

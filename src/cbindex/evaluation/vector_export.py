@@ -13,7 +13,8 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.collection.collection import Collection
-from cbindex.collection.metadata.columns import records_of, value_of
+from cbindex.collection.metadata.columns import records_of
+from cbindex.collection.metadata.keys import value_of
 from cbindex.collection.view import View
 from cbindex.errors import InputError
 from cbindex.evaluation.vector_files import OPTIONS, OTHER_FIELDS, SPARSE_PARTS

@@ -54,7 +54,7 @@ class Metric:
                 raise InputError(f"the {name} metric needs {option}=")
             if value is not None and name not in takes:
                 raise InputError(f"{option}= goes with the metrics {', '.join(takes)}, not with {name}")
-        if p is not None and not (isinstance(p, int | float | np.number) and p >= 1):
+        if p is not None and not (isinstance(p, int | float | np.integer | np.floating) and p is not True and p >= 1):
             raise InputError(f"p must be a number of at least 1, not {p!r}")
         metric = cls(name, float(2 if p is None else p) if name in _TAKE_P else _FIXED_ORDERS.get(name))
         if weights is not None:

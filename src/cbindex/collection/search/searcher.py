@@ -92,7 +92,8 @@ class Searcher:
     def range(
         self, queries: Any, radius: Any, recall: Any, where: Any, index: Any, threads: Any, settings: Any
     ) -> Hits:
-        if not isinstance(radius, Real) or radius != radius or (radius < 0 and self.schema.metric not in ("dot", "kl")):
+        is_number = isinstance(radius, Real) and not isinstance(radius, bool) and radius == radius
+        if not is_number or (radius < 0 and self.schema.metric not in ("dot", "kl")):
             raise InputError(f"the radius must be a distance under the {self.schema.metric} metric, not {radius!r}")
         rows, single, question = self._question(queries, 0, recall, where, index, settings)
         route = self._route(question := question._replace(depth=_FIRST_DEPTH))[0]

@@ -33,6 +33,9 @@ class Writer:
 
     def add(self, vectors: Any, given_ids: Any, metadata: Any, replacing: bool) -> Array:
         rows, _ = self._schema.shaped(vectors, "row")
+        self._change(schema=self._schema.named_after(vectors))
+        if replacing and given_ids is None:
+            raise InputError("upsert needs the ids of the rows; add numbers rows itself")
         ids, columns = self._new_ids(given_ids, len(rows)), columns_of(metadata, len(rows))
         if not len(rows):
             return ids
@@ -72,7 +75,7 @@ class Writer:
                 )
 
     def delete(self, given: Any) -> int:
-        buried = self._bury(as_ids(given, self.manifest.text_ids))
+        buried = self._bury(as_ids(given, self.manifest.text_ids, ordered=False))
         if buried:
             self._settle(self._cap())
         return buried

@@ -1,0 +1,65 @@
+"""A value of metadata as it is stored: a key, which sorts by kind and then by value."""
+
+import json
+import math
+from datetime import date
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from cbindex.collection.metadata.dates import date_text, date_texts
+
+NULL, BOOLEAN, NUMBER, TEXT, NESTED = range(5)
+# A kind, a value that orders within the kind, and whether it is a float, so that 1 and 1.0 come back as they went in.
+Key: TypeAlias = tuple[int, Any, bool]
+UNSTORABLE = (TypeError, ValueError, OverflowError, RecursionError)
+
+_CONVERTED = (np.generic, np.ndarray, date)
+
+
+def key_of(value: Any) -> Key:
+    """Raises one of UNSTORABLE for what JSON cannot hold."""
+    value = plain(value)
+    if isinstance(value, str):
+        return TEXT, str.__str__(value), False  # `str` would give the name of an Enum's member
+    if isinstance(value, bool):
+        return BOOLEAN, value, False
+    if isinstance(value, int):
+        return NUMBER, value, False
+    if isinstance(value, float):
+        if math.isnan(value):
+            raise ValueError("NaN has no order; use None")
+        return NUMBER, value, True
+    if value is None:
+        return NULL, 0, False
+    return NESTED, _encode(value), False
+
+
+def value_of(key: Key) -> Any:
+    kind, value, _ = key
+    if kind == NESTED:
+        return json.loads(value)
+    return None if kind == NULL else value
+
+
+def plain(value: Any) -> Any:
+    """numpy's values as Python's, and dates as text. Anything else is left as it is."""
+    if not isinstance(value, _CONVERTED):
+        return value
+    if isinstance(value, date):
+        return date_text(value)
+    if value.dtype.kind == "m":
+        raise TypeError("a duration is neither a date nor a number; divide it by a unit of time")
+    if value.dtype.kind == "M":
+        dates = np.ma.filled(value, np.datetime64("NaT")).ravel()
+        return np.array(date_texts(dates), object).reshape(value.shape).tolist()
+    return value.tolist()
+
+
+def _inner_value(value: Any) -> Any:
+    if not isinstance(value, _CONVERTED) or isinstance(value, np.longdouble):
+        raise TypeError(f"JSON cannot hold a value of type {type(value).__name__}")
+    return plain(value)
+
+
+_encode = json.JSONEncoder(allow_nan=False, default=_inner_value).encode
