@@ -1,6 +1,7 @@
 import io
 import json
 import shutil
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -11,6 +12,8 @@ from PIL import Image
 from cbindex import Library
 from cbindex.cli import main
 from cbindex.errors import InputError
+from cbindex.features.geometry import Match
+from cbindex.library.search import stills
 from cbindex.media.encoding import write_video
 
 SIZE = (320, 180)
@@ -83,6 +86,35 @@ def test_a_cropped_still_is_located(library, tape):
 
 def test_a_shared_caption_verifies_nothing(library):
     assert not any(hit.verified for hit in library.search(jpeg(captioned(filmed("brick", 1)[0]))))
+
+
+@pytest.mark.parametrize("method", ["svm", "any"])
+def test_examples_give_no_evidence_in_videos(library, tape, method):
+    def verified(hits):
+        return {replace(hit, score=0, outline=tuple(hit.outline)) for hit in hits if hit.verified}
+
+    query = jpeg(tape[50])
+    hits = library.search(query, k=20, positives=[jpeg(tape[200]), jpeg(tape[10][:, ::-1])], method=method)
+    assert verified(hits) == verified(library.search(query, k=20))
+    assert {(hit.path.stem, hit.span) for hit in hits if hit.verified} == {("tape", (0, 3)), ("mirrored", (0, 3))}
+    assert not any(hit.inliers or hit.mirrored or hit.region for hit in hits if not hit.verified)
+
+
+@pytest.mark.parametrize("options", [{}, {"negatives": [0]}, {"negatives": [0], "method": "any"}])
+@pytest.mark.parametrize("picture", [plain(90, 1, SIZE)[0], filmed("brick", 1)[0]], ids=["blank", "brick"])
+def test_a_match_in_a_caption_alone_leaves_no_evidence(library, monkeypatch, options, picture):
+    monkeypatch.setattr(Match, "_is_spread", lambda _: True)  # as when a caption is all the detail there is
+    monkeypatch.setattr(stills, "_MOST_HITS", 0)  # as for a hit far down a long list
+    query = jpeg(captioned(picture))
+    assert any(hit.verified for hit in untraced(library, query, monkeypatch))
+    hits = library.search(query, **options)
+    assert not any(hit.verified or hit.inliers or hit.mirrored or hit.region or hit.outline for hit in hits)
+
+
+def untraced(library, query, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("cbindex.library.search.pictures.traced", lambda database, query, hits: hits)
+        return library.search(query)
 
 
 def test_a_clip_gives_both_ranges(library, tape, tmp_path):

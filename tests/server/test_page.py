@@ -67,7 +67,8 @@ def test_marks_refine_the_results(page):
     button(page, "Relevant: 003.png").click()
     button(page, "Not relevant: crop.png").click()
     button(page, "Refine").click()
-    expect(page.locator(".verified", has_text="003.png")).to_be_visible()
+    expect(page.get_by_role("heading", name="Refined results")).to_be_visible()
+    expect(page.locator(".verified .name")).to_have_text(["000.png"])
     expect(button(page, "Relevant: 003.png")).to_have_attribute("aria-pressed", "true")
     expect(button(page, "View crop.png")).to_have_count(0)
 

@@ -41,6 +41,15 @@ def test_every_method_finds_composed_scenes(board, method):
     assert [scene.start_frame for scene in scenes.group_shots(board, method)] == [0, 200, 400]
 
 
+@pytest.mark.parametrize("method", scenes.METHODS)
+def test_every_method_groups_shots_without_the_help_of_merging(board, method):
+    """Merging alone would make the right scenes out of a cut at each of the 24 shots."""
+    starts = {scene.start_frame for scene in scenes.group_shots(board, method, merge=False)}
+    assert len(board) == 24
+    assert starts >= {0, 200, 400}
+    assert len(starts) <= 5
+
+
 def test_merging_undoes_needless_boundaries(board):
     assert merged(board, np.array([1, 8, 12, 16, 23])).tolist() == [8, 16]
     assert merged(board, np.array([4, 8, 12, 16]), shortest=1).tolist() == [8, 16]

@@ -1,7 +1,7 @@
 """The results of a search."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,8 +26,8 @@ class ScoredKeyframe(NamedTuple):
 class Hit:
     """A photo or a shot, at its best keyframe. A higher `score` is better.
 
-    `verified` says that the geometry of the two pictures agrees. Such a hit has the `region` (left, top, right,
-    bottom) that the query shows, and that region's exact `outline`, both in the pixels of the displayed file.
+    `verified` says that its geometry agrees with the query's; a positive example verifies nothing. Such a hit has the
+    `region` (left, top, right, bottom) that the query shows, and its exact `outline`, in the displayed file's pixels.
     """
 
     path: Path
@@ -66,6 +66,11 @@ def _hit(file: File, keyframe: Keyframe, scored: ScoredKeyframe) -> Hit:
         return Hit(file.path, keyframe.time, scored.score, False, *common)
     where = outlined(match.outline * np.divide(file.size, match.size))
     return Hit(file.path, keyframe.time, scored.score, True, *common, match.inliers, match.mirrored, **where)
+
+
+def without_evidence(hit: Hit) -> Hit:
+    """The same hit, with no claim that it shows the query."""
+    return replace(hit, verified=False, inliers=0, mirrored=False, region=None, outline=None)
 
 
 def outlined(corners: Array) -> dict[str, Any]:

@@ -132,8 +132,8 @@ class Library:
 
         `region` (left, top, right, bottom) searches with that part of the query. `signature` is one name, or several
         with weights. `positives` and `negatives` are further examples, from which `method` learns: svm (the
-        default), rocchio, any or all. A search never writes to the library: a signature or `index` that was not
-        `prepare`d is built in a temporary store, which lasts until `close`.
+        default), rocchio, any or all. They change the order, but only the query verifies a hit. A search never writes
+        to the library: a signature or `index` that was not `prepare`d is built in a temporary store, until `close`.
 
         For a clip, the hits are the stretches that videos share with it, then similar shots. With a clip or a hit, the
         methods matching, sub-shots and warping give similar shots alone. `distinct` leaves out copies of better hits.
@@ -148,21 +148,22 @@ class Library:
             return novelty.distinct_search(self._database, find, k) if distinct else find(k)
         options = {"index": index, "recall": recall, "threads": threads}
         search = PictureSearch(
-            [*([] if query is None else [self.frame(query, region)]), *map(self._example, positives)],
-            list(map(self._example, negatives)),
-            as_weights(signature),
-            "svm" if method is None else method,
-            k,
-            radius,
-            {name: value for name, value in options.items() if value is not None},
-            self._temporary,
-            frugal=self.readonly,
+            query=None if query is None else self.frame(query, region),
+            positives=list(map(self._example, positives)),
+            negatives=list(map(self._example, negatives)),
+            weights=as_weights(signature),
+            method="svm" if method is None else method,
+            k=k,
+            radius=radius,
+            options={name: value for name, value in options.items() if value is not None},
+            temporary=self._temporary,
+            kept_only=self.readonly,
         )
-        if distinct:
-            return novelty.distinct_search(
-                self._database, lambda most: replace(search, k=most).run(self._database), search.k
-            )
-        return search.run(self._database)
+
+        def best(most: int | None) -> list[Hit]:
+            return replace(search, k=most).run(self._database)
+
+        return novelty.distinct_search(self._database, best, k) if distinct else search.run(self._database)
 
     def distinct(self, ranking: Iterable[Ranked]) -> list[Ranked]:
         """Hits or paths in their order, less each one that is a copy of one kept before it."""

@@ -176,6 +176,33 @@ def test_fusion_learns_a_class_of_two_kinds_that_only_colour_tells(tinted):
     assert {hit.path for hit in hits} == {*groups["red"], *groups["blue"]}
 
 
+def evidence(hit):
+    return hit.verified, hit.inliers, hit.mirrored, hit.region, hit.outline
+
+
+NO_EVIDENCE = (False, 0, False, None, None)
+
+
+@pytest.mark.parametrize("method", ["svm", "rocchio", "any", "all"])
+def test_examples_change_the_order_but_only_the_query_gives_evidence(library, photos, method):
+    query = EDITS["cropped"](Image.open(photos[7]))
+    flipped = [EDITS["mirrored"](Image.open(photos[number])) for number in (7, 12)]
+    expected = {hit.path: evidence(hit) for hit in library.search(query, k=24)}
+    hits = library.search(query, k=24, positives=[photos[3], *flipped], method=method)
+    assert {hit.path: evidence(hit) for hit in hits} == expected
+    assert [hit.path for hit in hits if hit.verified] == [photos[7]]
+    assert [hit.score for hit in hits] == sorted((hit.score for hit in hits), reverse=True)
+    if method != "all":
+        assert {hit.path for hit in hits[:3]} == {photos[3], photos[7], photos[12]}
+
+
+@pytest.mark.parametrize("method", ["svm", "rocchio", "any", "all"])
+@pytest.mark.parametrize("positives", [[3], [3, 12]])
+def test_without_a_query_nothing_is_verified(library, positives, method):
+    hits = library.search(positives=positives, k=24, method=method)
+    assert [evidence(hit) for hit in hits] == [NO_EVIDENCE] * 24
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

@@ -1,6 +1,6 @@
-"""Rankings from several positive and negative examples."""
+"""Rankings from several positive and negative examples. They carry no matches, which belong to a query."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -57,31 +57,25 @@ def by_rocchio(
 
 
 def by_merging(
-    rank: Callable[[DescribedFrame, RankingRequest], list[ScoredKeyframe]],
-    positives: Sequence[DescribedFrame],
-    negatives: Sequence[DescribedFrame],
-    request: RankingRequest,
-    method: str,
+    near: Sequence[Sequence[ScoredKeyframe]], far: Sequence[Sequence[ScoredKeyframe]], method: str
 ) -> list[ScoredKeyframe]:
-    """Rank for each example on its own, and favour what is near `any` positive, or `all`, and far from negatives."""
-    deep = replace(request, depth=max(200, 4 * request.depth))
-    ranked = [rank(example, deep) for example in (*positives, *negatives)]
-    keyframes, table = aligned([_as_distances(each) for each in ranked])
+    """Favour what is high in `any` of the positives' rankings `near`, or in `all`, and low in the negatives' `far`."""
+    keyframes, distances = aligned([_as_distances(each) for each in (*near, *far)])
     if not len(keyframes):
         return []
-    like = "all" if method == "all" else "any"
-    merged = feedback.example_distances(table[: len(positives)], table[len(positives) :], like=like)  # type: ignore[arg-type]
-    proofs = {scored.keyframe: scored.match for each in ranked[: len(positives)] for scored in each if scored.match}
-    return [scored._replace(match=proofs.get(scored.keyframe)) for scored in in_order(keyframes, 0 - merged)]
+    merged = feedback.example_distances(
+        distances[: len(near)], distances[len(near) :], like="all" if method == "all" else "any"
+    )
+    return in_order(keyframes, 0 - merged)
 
 
-def verified_first(
+def matches_first(
     ranked: Sequence[ScoredKeyframe], searches: Sequence[Sequence[ScoredKeyframe]]
 ) -> list[ScoredKeyframe]:
-    """Put what geometry has proved in any of the `searches` ahead of what a ranking only finds likely."""
+    """Put what matched by geometry in any of the `searches` ahead of what a ranking only finds likely."""
     top = max(0.0, ranked[0].score) if ranked else 0.0
-    proved = [each._replace(score=top + each.score) for found in searches for each in found if each.match]
-    return [*sorted(proved, key=lambda each: -each.score), *ranked]
+    matched = [ScoredKeyframe(each.keyframe, top + each.score) for found in searches for each in found if each.match]
+    return [*sorted(matched, key=lambda each: -each.score), *ranked]
 
 
 def _as_distances(ranked: Sequence[ScoredKeyframe]) -> KeyframeRanking:

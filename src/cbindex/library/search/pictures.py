@@ -3,7 +3,6 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -11,7 +10,7 @@ from cbindex.errors import CbindexError, InputError
 from cbindex.indexes.registry import structure_named
 from cbindex.library.database import Database, SignatureTable
 from cbindex.library.frames import DescribedFrame
-from cbindex.library.hits import Hit, ScoredKeyframe, best_of_each_shot
+from cbindex.library.hits import Hit, ScoredKeyframe, best_of_each_shot, without_evidence
 from cbindex.library.search import feedback, rankings
 from cbindex.library.search.stills import traced
 from cbindex.library.signatures import registry
@@ -20,7 +19,8 @@ from cbindex.library.temporary import TemporarySignatures
 
 Weights: TypeAlias = str | Sequence[str] | Mapping[str, float]
 
-_VERIFIED_EXAMPLES = 4  # of the positives, whose verified hits lead a ranking by feedback
+_MATCHED_EXAMPLES = 4  # whose geometric matches come first in a ranking by feedback; each costs a search
+_LEAST_MERGED = 200  # hits of each example that `any` and `all` merge; more rank the tail better, and take longer
 
 
 def as_weights(signature: Weights | None) -> dict[str, float]:
@@ -34,7 +34,10 @@ def as_weights(signature: Weights | None) -> dict[str, float]:
 
 @dataclass(frozen=True)
 class PictureSearch:
-    positives: Sequence[DescribedFrame]  # the query comes first
+    """Examples move hits up or down. Evidence, such as `verified`, comes from the query alone."""
+
+    query: DescribedFrame | None
+    positives: Sequence[DescribedFrame]
     negatives: Sequence[DescribedFrame]
     weights: Mapping[str, float]  # empty for the default search
     method: str
@@ -42,10 +45,10 @@ class PictureSearch:
     radius: float | None
     options: Mapping[str, Any]  # for `Collection.search`
     temporary: TemporarySignatures
-    frugal: bool  # feedback then borrows no signature that was not named
+    kept_only: bool  # feedback then builds no temporary signature that was not named
 
     def __post_init__(self) -> None:
-        if not self.positives:
+        if not self._wanted:
             raise InputError("give a query, or at least one positive example")
         if self.radius is not None and (len(self.weights) != 1 or self.learns):
             raise InputError("a radius is a distance from one query in one signature: name that signature")
@@ -60,8 +63,13 @@ class PictureSearch:
             structure_named(self.options["index"])
 
     @property
+    def _wanted(self) -> list[DescribedFrame]:
+        """The query, if there is one, and then the positives."""
+        return [*([] if self.query is None else [self.query]), *self.positives]
+
+    @property
     def learns(self) -> bool:
-        return len(self.positives) + len(self.negatives) > 1
+        return len(self._wanted) + len(self.negatives) > 1
 
     def _table(self, name: str) -> SignatureTable:
         return self.temporary.table(name, self.options.get("index"))
@@ -72,7 +80,7 @@ class PictureSearch:
             return list(self.weights)
         if self.method == "rocchio":
             return ["colour"]
-        usable = [name for name in feedback.SIGNATURES if name in held or not self.frugal]
+        usable = [name for name in feedback.SIGNATURES if name in held or not self.kept_only]
         return list(dict.fromkeys([*usable, *(name for name in rankings.FUSED if name in held)]))
 
     def run(self, database: Database) -> list[Hit]:
@@ -89,14 +97,42 @@ class PictureSearch:
         rejected = {frame.keyframe for frame in self.negatives}
         request = RankingRequest((self.k or 0) + len(rejected), self.radius, self.options)
         while True:
-            ranked = self._learn(database, request) if self.learns else self._rank(database, self.positives[0], request)
-            hits = best_of_each_shot(
-                database.locator(), (one for one in ranked if one.keyframe not in rejected), self.k
-            )
+            ranked, by_first = self._rankings(database, request)
+            allowed = (each for each in ranked if each.keyframe not in rejected)
+            hits = best_of_each_shot(database.locator(), allowed, self.k)
             if len(hits) == self.k or self.radius is not None or len(ranked) < request.depth:
-                by_default = not self.weights and not self.learns
-                return traced(database, self.positives[0], hits)[: self.k] if by_default else hits
+                break
             request = replace(request, depth=4 * request.depth)  # the keyframes of a few shots filled the ranking
+        if self.weights:
+            return hits
+        if not self.learns:
+            hits = traced(database, self._wanted[0], hits)[: self.k]
+            return list(map(without_evidence, hits)) if self.query is None else hits
+        if self.query is None:
+            return hits
+        own = traced(database, self.query, best_of_each_shot(database.locator(), by_first, None))
+        return _with_evidence(hits, [hit for hit in own if hit.verified and hit.keyframe not in rejected])
+
+    def _rankings(
+        self, database: Database, request: RankingRequest
+    ) -> tuple[list[ScoredKeyframe], list[ScoredKeyframe]]:
+        """The ranking that was asked for, and that by the first wanted picture alone, if it was made on the way."""
+        wanted = self._wanted
+        if not self.learns:
+            ranked = self._rank(database, wanted[0], request)
+            return ranked, ranked
+        if self.method in ("any", "all"):
+            deep = replace(request, depth=max(_LEAST_MERGED, 4 * request.depth))
+            near = [self._rank(database, each, deep) for each in wanted]
+            far = [self._rank(database, each, deep) for each in self.negatives]
+            return feedback.by_merging(near, far, self.method), near[0]
+        learn = feedback.by_svm if self.method == "svm" else feedback.by_rocchio
+        tables = list(map(self._table, self._judged(database.states())))
+        ranked = learn(tables, wanted, self.negatives, request)
+        if self.weights:
+            return ranked, []
+        near = [self._rank(database, each, request) for each in wanted[:_MATCHED_EXAMPLES]]
+        return feedback.matches_first(ranked, near), near[0]
 
     def _rank(self, database: Database, query: DescribedFrame, request: RankingRequest) -> list[ScoredKeyframe]:
         if len(self.weights) > 1:
@@ -105,13 +141,8 @@ class PictureSearch:
             return rankings.by_signature(self._table(next(iter(self.weights))), query, request)
         return rankings.by_default(database, query, request)
 
-    def _learn(self, database: Database, request: RankingRequest) -> list[ScoredKeyframe]:
-        rank = partial(self._rank, database)
-        if self.method in ("any", "all"):
-            return feedback.by_merging(rank, self.positives, self.negatives, request, self.method)
-        learn = feedback.by_svm if self.method == "svm" else feedback.by_rocchio
-        judged = list(map(self._table, self._judged(database.states())))
-        ranked = learn(judged, self.positives, self.negatives, request)
-        if self.weights:
-            return ranked
-        return feedback.verified_first(ranked, [rank(each, request) for each in self.positives[:_VERIFIED_EXAMPLES]])
+
+def _with_evidence(hits: Sequence[Hit], verified: Sequence[Hit]) -> list[Hit]:
+    """Each hit keeps its place and score, and takes the rest from the `verified` hit in the same photo or shot."""
+    by_shot = {(hit.file, hit.span): hit for hit in verified}
+    return [replace(by_shot.get((hit.file, hit.span), hit), score=hit.score) for hit in hits]

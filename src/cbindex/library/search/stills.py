@@ -12,15 +12,18 @@ from cbindex.features.geometry import CONVINCING, match
 from cbindex.library.catalogue.videos import StoredVideo
 from cbindex.library.database import Database
 from cbindex.library.frames import DescribedFrame
-from cbindex.library.hits import Hit, outlined
+from cbindex.library.hits import Hit, outlined, without_evidence
 from cbindex.library.matching.footage import like_moments, picture_transform
 from cbindex.video.alignment import REACH, Fit, SampleSearch
 from cbindex.video.overlay import greys
 from cbindex.video.track import Track
 
-_UNVERIFIED, _MOMENTS = 3, 12  # how many such candidates are tried
-_MOST_HITS = 30
-_CONFIRMS = 0.88  # the agreement that needs no support from local features
+# How many candidates of each kind are compared with a track. More find more exact times, and slow every search.
+_MOST_HITS = 30  # verified keyframes
+_UNVERIFIED = 3  # other keyframes
+_MOMENTS = 12  # samples with a like layout
+
+_CONFIRMS = 0.88  # the agreement that needs no support from local features; lower accepts look-alikes
 _CORNERS = np.array([[0.0, 0, 1], [1, 0, 1], [1, 1, 1], [0, 1, 1]])
 
 
@@ -35,8 +38,10 @@ def traced(database: Database, query: DescribedFrame, hits: list[Hit]) -> list[H
 
     Traced hits score above every other in a video, and among themselves by their agreement.
     """
-    if not database.videos or (still := Track.of([query.pixels])).blank[0]:
+    if not database.videos:
         return hits
+    still = Track.of([query.pixels])
+    traceable = not still.blank[0]
     by_shot = {(hit.file, hit.span): hit for hit in hits}
     traces: dict[tuple[int, tuple[float, float] | None], _Trace] = {}
 
@@ -54,18 +59,19 @@ def traced(database: Database, query: DescribedFrame, hits: list[Hit]) -> list[H
             if shot not in traces or fit.agreement > traces[shot].fit.agreement:
                 traces[shot] = _Trace(video, probe.time_of(fit), fit)
 
-    for hit in _worth_tracing(hits):
+    for place, hit in enumerate(_candidates(hits)):
         assert hit.time is not None and hit.span
         features = database.catalogue.frame(hit.keyframe).features
         transform = picture_transform(match(query.asked, features, mirrored=hit.mirrored))
-        if transform is not None:
+        if transform is None:
+            if hit.verified:  # by a logo or a caption alone
+                by_shot[hit.file, hit.span] = replace(without_evidence(hit), score=hit.score % 1)
+        elif traceable and (place < _MOST_HITS or not hit.verified):
             within = max(hit.span[0], hit.time - REACH), min(hit.span[1], hit.time + REACH)
-            trace(
-                database.videos[hit.file], hit.time, within, transform, hit.mirrored, 0 if hit.verified else _CONFIRMS
-            )
-        elif hit.verified:  # by a logo or a caption alone
-            by_shot[hit.file, hit.span] = replace(hit, verified=False, score=hit.score % 1, region=None, outline=None)
-    for file, like in islice(like_moments(database, greys(still, np.zeros(1, int))[0]), _MOMENTS):
+            least = 0 if hit.verified else _CONFIRMS
+            trace(database.videos[hit.file], hit.time, within, transform, hit.mirrored, least)
+    moments = like_moments(database, greys(still, np.zeros(1, int))[0]) if traceable else ()
+    for file, like in islice(moments, _MOMENTS):
         video, time = database.videos[file], like.other_time
         known = traces.get((file, video.span(video.shot_at(time))))
         if not known or abs(known.time - time) > 2:
@@ -77,9 +83,9 @@ def traced(database: Database, query: DescribedFrame, hits: list[Hit]) -> list[H
     return sorted(by_shot.values(), key=lambda hit: -hit.score)
 
 
-def _worth_tracing(hits: list[Hit]) -> Iterator[Hit]:
+def _candidates(hits: list[Hit]) -> Iterator[Hit]:
     in_videos = [hit for hit in hits if hit.time is not None]
-    yield from islice((hit for hit in in_videos if hit.verified), _MOST_HITS)
+    yield from (hit for hit in in_videos if hit.verified)
     yield from islice((hit for hit in in_videos if not hit.verified), _UNVERIFIED)
 
 
