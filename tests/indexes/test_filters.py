@@ -9,9 +9,9 @@ from cbindex.indexes.filters.pca import Pca
 from cbindex.indexes.filters.pyramid import Box, Cube, Pyramid, Pyramids, keys_of
 from cbindex.indexes.filters.vafile import Passes, VaFile, share_bits
 from cbindex.indexes.structure import Points
-from cbindex.kernels import lookups
 from cbindex.kernels.jit import kernel
 from cbindex.kernels.memory import address_of
+from cbindex.kernels.quantised import lookups
 from cbindex.metrics.metric import Metric
 
 

@@ -9,9 +9,9 @@ from oracle import check_knn, check_range, clustered, distances, radius_between
 import cbindex
 from cbindex.indexes.registry import structure_named
 from cbindex.indexes.structure import Points
-from cbindex.indexes.trees.keys import hilbert_keys, z_cells, z_keys
-from cbindex.indexes.trees.splits import history_split, overlap, rstar_split
-from cbindex.indexes.trees.tree import homes
+from cbindex.indexes.trees.common.keys import hilbert_keys, z_cells, z_keys
+from cbindex.indexes.trees.common.splits import history_split, overlap, rstar_split
+from cbindex.indexes.trees.common.tree import homes
 from cbindex.metrics.metric import Metric
 
 WALKED = ["rtree", "srtree", "sstree", "xtree", "tvtree", "kdtree", "gridfile", "curve"]

@@ -10,11 +10,11 @@ import pytest
 
 from cbindex.indexes.graph.records import SIGNS, TERMS, heads_of, records_of
 from cbindex.kernels import isa
-from cbindex.kernels.codes import Coded, Codes
-from cbindex.kernels.edges import MIDDLE_ENTRY, estimate, fill_tables
 from cbindex.kernels.jit import kernel
-from cbindex.kernels.lookups import add_entries
 from cbindex.kernels.memory import address_of, squared_byte_gaps
+from cbindex.kernels.quantised.codes import Coded, Codes
+from cbindex.kernels.quantised.edges import MIDDLE_ENTRY, estimate, fill_tables
+from cbindex.kernels.quantised.lookups import add_entries
 from cbindex.kernels.shortlist import Shortlist
 
 

@@ -9,9 +9,10 @@ from cbindex.kernels.jit import inline, kernel
 from cbindex.kernels.structs import Struct
 
 # Rows stay in cache while every query of the batch reads them: in the first level, or if they are wide in the second.
-_FIRST_LEVEL, _SECOND_LEVEL = 1 << 14, 1 << 17  # bytes
-_SHORT_RUN = 32
-_LOOKAHEAD = 8
+_FIRST_LEVEL = 1 << 14  # bytes
+_SECOND_LEVEL = 1 << 17
+_SHORT_RUN = 32  # rows: a shorter run would fit a faster cache, but not repay the call that measures it
+_LOOKAHEAD = 8  # rows that are prefetched: more hide more latency, up to what the CPU keeps in flight
 
 
 class Chosen(Struct):
@@ -36,8 +37,11 @@ def longest_run(shift: int, stride: int) -> int:
 
 @kernel
 def _scan(chosen: Chosen, found: Collector) -> None:
-    rows, stored = chosen.rows, found.rows
-    run, total, last = longest_run(stored.shift, stored.stride), len(rows) or stored.count, 0
+    rows = chosen.rows
+    stored = found.rows
+    run = longest_run(stored.shift, stored.stride)
+    total = len(rows) or stored.count
+    last = 0
     while last < total:
         # Runs start short and double, since a run is screened by the bound that the earlier ones have left.
         first, last = last, min(last + min(max(last, _SHORT_RUN // 2), run), total)

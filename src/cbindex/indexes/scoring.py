@@ -1,7 +1,7 @@
 """How code scores relate to a metric's distances, and the re-ranking that approximate walks end with.
 
-A score is a squared distance in a frame. Under `dot` it is lowered by the row's *lift*, its squared length less a
-typical one: |q - x|^2 - |x|^2 ranks rows as -q.x does, so the same codes and kernels serve.
+A score is a squared distance in a coordinate frame. Under `dot` it is lowered by the row's *norm term*, its squared
+length less a typical one: |q - x|^2 - |x|^2 ranks rows as -q.x does, so the same codes and kernels serve.
 """
 
 import math
@@ -9,10 +9,10 @@ import math
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.kernels.codes import Coded, Codes, shape_for
 from cbindex.kernels.collector import Collector
 from cbindex.kernels.jit import inline
 from cbindex.kernels.memory import address_of, aligned, lowest_bit
+from cbindex.kernels.quantised.codes import Coded, Codes, shape_for
 from cbindex.kernels.shortlist import Shortlist, cutoff, whole_blocks
 from cbindex.kernels.simd import BLOCK, under
 from cbindex.kernels.structs import Struct
@@ -20,25 +20,30 @@ from cbindex.learning.axes import Centring, without_outliers
 from cbindex.metrics import sums
 from cbindex.metrics.metric import Metric
 
+NORM_TERM_CAP = 1e30  # norm terms are clipped to this for float32; one that reaches it bounds nothing
+_SCORE_CAP = 1e37  # beyond the score of any coded row, either way
+
 
 def typical_length(sample: Array, metric: Metric) -> float:
     """The length that queries are scaled to under `dot`, where only their direction counts; 0 for other metrics."""
     return float(np.linalg.norm(without_outliers(sample), axis=1).mean() or 1) if metric.is_dot else 0.0
 
 
-def lifts(points: Array, scale: float, length: float) -> Array:
+def norm_terms(points: Array, scale: float, length: float) -> Array:
+    """What each point's score is lowered by: nothing, unless the metric is `dot`."""
     if not length:
         return np.zeros(len(points))
     with np.errstate(over="ignore"):
-        return np.clip((np.einsum("ij,ij->i", points, points) - length**2) * scale**2, -1e30, 1e30)  # type: ignore[no-any-return]
+        terms = (np.einsum("ij,ij->i", points, points) - length**2) * scale**2
+    return np.clip(terms, -NORM_TERM_CAP, NORM_TERM_CAP)  # type: ignore[no-any-return]
 
 
-class Ruler(Struct):
+class ScoreMap(Struct):
     """Converts distances in the metric's space to scores, for each query of a batch."""
 
     scale: float
-    length: float
-    gains: Array  # float64 (capacity,)
+    length: float  # see `typical_length`
+    gains: Array  # float64 (capacity,): what each query was multiplied by, under `dot`
 
     @inline
     def start(self, points: Array, q: int) -> float:
@@ -50,12 +55,14 @@ class Ruler(Struct):
 
     @inline
     def score(self, q: int, distance: float) -> float:
+        """No less than the score of any row within this distance, and always within float32."""
         if not self.length:
-            return (distance * self.scale) ** 2
-        if not self.gains[q]:  # a query without a direction: any row may be the nearest
-            return 1e37
+            return min((distance * self.scale) ** 2, _SCORE_CAP)
         typical = (self.length * self.scale) ** 2
-        return float(2 * (typical * (1 + 1e-12) + self.gains[q] * distance * self.scale * self.scale))
+        score = float(2 * (typical * (1 + 1e-12) + self.gains[q] * distance * self.scale * self.scale))
+        if not self.gains[q] or not -math.inf < score < _SCORE_CAP:  # no direction, or overflow: rule nothing out
+            return _SCORE_CAP
+        return max(score, -_SCORE_CAP)
 
 
 class QuickAxes(Struct):
@@ -101,7 +108,7 @@ class QuickProjector(Struct):
 
 @inline
 def rerank(
-    found: Collector, q: int, ruler: Ruler, shortlist: Shortlist, entry: int, rows: Array, spreads: float
+    found: Collector, q: int, score_map: ScoreMap, shortlist: Shortlist, entry: int, rows: Array, spreads: float
 ) -> None:
     """Refine the admitted candidates of shortlist `entry` that may belong among the hits.
 
@@ -109,9 +116,14 @@ def rerank(
     estimates were then says which of the rest deserve a look: those that would be hits if they were `spreads`
     deviations luckier than usual. A walk lets that grow with its effort, so that it does not cap the recall.
     """
-    count, scores, items = shortlist.counts[entry], address_of(shortlist.scores, entry), shortlist.items
-    padded, sure, places = whole_blocks(count), max(found.results.k, 5) + 1, shortlist.places
-    done, limit = np.float32(-np.inf), cutoff(scores, padded, sure, 1 + sure // 8)
+    count = shortlist.counts[entry]
+    scores = address_of(shortlist.scores, entry)
+    items = shortlist.items
+    padded = whole_blocks(count)
+    sure = max(found.results.k, 5) + 1
+    places = shortlist.places
+    done = np.float32(-np.inf)
+    limit = cutoff(scores, padded, sure, 1 + sure // 8)
     seen = total = squares = margin = 0.0
     for first_round in (True, False):
         taken = 0
@@ -121,17 +133,21 @@ def rerank(
                 places[taken] = place = first + lowest_bit(passing)
                 if len(rows):
                     items[entry, place] = rows[items[entry, place]]
-                passing, taken = passing & passing - 1, taken + 1
+                passing &= passing - 1
+                taken += 1
         ahead = found.lookahead()
         for i in range(-ahead, taken):
             if i + ahead < taken:
                 found.expect(items[entry, places[i + ahead]])
             estimate = shortlist.scores[entry, places[max(i, 0)]]
-            if i >= 0 and (first_round or estimate + margin <= ruler.score(q, found.reach(q))):
-                error = ruler.score(q, found.refine(q, items[entry, places[i]])) - estimate
-                seen, total, squares = seen + 1, total + error, squares + error * error
+            if i >= 0 and (first_round or estimate + margin <= score_map.score(q, found.reach(q))):
+                error = score_map.score(q, found.refine(q, items[entry, places[i]])) - estimate
+                seen += 1
+                total += error
+                squares += error * error
         if taken == count:
             return
         mean = total / seen
         margin = mean - spreads * math.sqrt(max(squares / seen - mean * mean, 0.0))
-        done, limit = limit, np.float32(min(ruler.score(q, found.reach(q)) - margin, 3e38))
+        done = limit
+        limit = np.float32(min(score_map.score(q, found.reach(q)) - margin, 3e38))

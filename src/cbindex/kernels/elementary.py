@@ -19,7 +19,8 @@ class _Format(NamedTuple):
     exp_terms: int
 
 
-_SINGLE, _DOUBLE = _Format(np.float32, I32, 23, 127, 4, 8), _Format(np.float64, I64, 52, 1023, 10, 14)
+_SINGLE = _Format(np.float32, I32, 23, 127, 4, 8)
+_DOUBLE = _Format(np.float64, I64, 52, 1023, 10, 14)
 
 
 def _format(value: Value) -> _Format:
@@ -65,7 +66,8 @@ def exp2(b: Emitter, y: Value) -> Value:
 def power(b: Emitter, x: Value, p: Value) -> Value:
     """x**p for x >= 0 and p >= 1, which is the same in every lane. Results below the normal numbers are rough."""
     order = b.extract_element(p, I32(0)) if isinstance(p.type, Vector) else p
-    times, result = b.fptosi(b.least(order, constant(order, float(_MOST_MULTIPLIED))), I64), b.variable(x)
+    times = b.fptosi(b.least(order, constant(order, float(_MOST_MULTIPLIED))), I64)
+    result = b.variable(x)
     is_whole = b.fcmp_ordered("==", b.sitofp(times, order.type), order)
     with b.if_else(is_whole) as (whole, fractional):
         with whole, b.loop(times, 1, I64(1)):

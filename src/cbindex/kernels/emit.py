@@ -25,7 +25,8 @@ class Emitter:
     """An llvmlite builder, plus the idioms that primitives share. Addresses are int64 and offsets are in bytes."""
 
     def __init__(self, context: Any, builder: ir.IRBuilder) -> None:
-        self.context, self.builder = context, builder
+        self.context = context
+        self.builder = builder
 
     def __getattr__(self, instruction: str) -> Any:
         return getattr(self.builder, instruction)
@@ -135,7 +136,8 @@ def primitive(result: type[Result], *parameters: Any) -> Callable[[Callable[...,
             inspect.Parameter(f"_{n}", inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in range(len(parameters) + 1)
         )
         typer.__signature__ = inspect.Signature(list(places))  # type: ignore[attr-defined]
-        typer.__name__, typer.__doc__ = emit.__name__, emit.__doc__
+        typer.__name__ = emit.__name__
+        typer.__doc__ = emit.__doc__
         return intrinsic(typer)
 
     return define

@@ -100,7 +100,9 @@ def lowest_bit(b: Emitter, word: Value) -> Value:
 @primitive(int, int, int, int)
 def squared_byte_gaps(b: Emitter, first: Value, second: Value, size: Value) -> Value:
     """The squared distance between two strings of up to 2**16 uint8."""
-    lanes, rest, stop = b.variable(Vector(I32, 16)([0] * 16)), b.variable(I64(0)), b.and_(size, I64(-32))
+    lanes = b.variable(Vector(I32, 16)([0] * 16))
+    rest = b.variable(I64(0))
+    stop = b.and_(size, I64(-32))
     with b.loop(stop, 32) as offset:
         gaps = b.sub(*(b.zext(b.read(Vector(I8, 32), side, offset), Vector(I16, 32)) for side in (first, second)))
         wide = b.sext(gaps, Vector(I32, 32))
@@ -115,9 +117,11 @@ def squared_byte_gaps(b: Emitter, first: Value, second: Value, size: Value) -> V
 @primitive(int, int, int, int)
 def differing_bits(b: Emitter, first: Value, second: Value, size: Value) -> Value:
     """The Hamming distance between two strings of `size` bytes."""
-    total, start = b.variable(I64(0)), I64(0)
+    total = b.variable(I64(0))
+    start = I64(0)
     for step in (16, 8, 1):
-        stop, kind = b.and_(size, I64(-step)), ir.IntType(8 * step)
+        stop = b.and_(size, I64(-step))
+        kind = ir.IntType(8 * step)
         with b.loop(stop, step, start) as offset:
             count = b.ctpop(b.xor(b.read(kind, first, offset), b.read(kind, second, offset)))
             b.update(total, b.add, b.zext(b.trunc(count, I8), I64))

@@ -58,20 +58,28 @@ class Shortlist(Struct):
         shape = (queries, whole_blocks(2 * keep) + BLOCK)
         scores = aligned(shape, np.float32)
         scores[:] = np.inf
-        state = np.zeros(queries, np.int32), np.zeros(queries, np.float32), np.zeros(shape[1], np.int32)
-        return cls(keep, scores, aligned(shape, np.int32), *state)
+        return cls(
+            keep,
+            scores,
+            items=aligned(shape, np.int32),
+            counts=np.zeros(queries, np.int32),
+            limits=np.zeros(queries, np.float32),
+            places=np.zeros(shape[1], np.int32),
+        )
 
     @inline
     def restart(self, q: int) -> None:
         for place in range(self.counts[q]):
             self.scores[q, place] = np.inf
-        self.counts[q], self.limits[q] = 0, NO_LIMIT
+        self.counts[q] = 0
+        self.limits[q] = NO_LIMIT
 
     @inline
     def add(self, q: int, item: int, score: Score) -> None:
         """Call `make_room` before every 32."""
         place = self.counts[q]
-        self.scores[q, place], self.items[q, place] = score, item
+        self.scores[q, place] = score
+        self.items[q, place] = item
         self.counts[q] = place + 1
 
     @inline
@@ -82,10 +90,12 @@ class Shortlist(Struct):
     @routine
     def trim(self, q: int, spare: int) -> None:
         """Drop all but the least `keep` to `keep + spare`."""
-        count, most = self.counts[q], self.keep + spare
+        count = self.counts[q]
+        most = self.keep + spare
         if count <= most:
             return
-        padded, scores = whole_blocks(count), address_of(self.scores, q)
+        padded = whole_blocks(count)
+        scores = address_of(self.scores, q)
         limit = cutoff(scores, padded, self.keep, spare)
         kept = 0
         for first in range(0, padded, BLOCK):
@@ -93,13 +103,15 @@ class Shortlist(Struct):
             while passing:
                 place = first + lowest_bit(passing)
                 passing &= passing - 1
-                self.scores[q, kept], self.items[q, kept] = self.scores[q, place], self.items[q, place]
+                self.scores[q, kept] = self.scores[q, place]
+                self.items[q, kept] = self.items[q, place]
                 kept += 1
         if kept > most:
             kept, limit = self._drop_ties(q, kept, kept - most)
         for place in range(kept, count):
             self.scores[q, place] = np.inf
-        self.counts[q], self.limits[q] = kept, min(limit, self.limits[q])
+        self.counts[q] = kept
+        self.limits[q] = min(limit, self.limits[q])
 
     @inline
     def _drop_ties(self, q: int, count: int, surplus: int) -> tuple[int, np.float32]:
@@ -108,6 +120,8 @@ class Shortlist(Struct):
             worst = max(worst, self.scores[q, place])
         for place in range(count - 1, -1, -1):
             if surplus and self.scores[q, place] == worst:
-                count, surplus = count - 1, surplus - 1
-                self.scores[q, place], self.items[q, place] = self.scores[q, count], self.items[q, count]
+                count -= 1
+                surplus -= 1
+                self.scores[q, place] = self.scores[q, count]
+                self.items[q, place] = self.items[q, count]
         return count, worst

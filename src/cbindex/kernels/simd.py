@@ -14,16 +14,18 @@ from numpy import float32, int8, int32
 from cbindex.kernels import isa
 from cbindex.kernels.emit import F32, I1, I8, I16, I32, I64, Emitter, Value, Vector, constant, primitive
 
-BLOCK = 32
+BLOCK = 32  # rows that are scored together
 PANEL = 16  # columns that `multiply_panel` fills; code widths are multiples of it
-PANEL_ROWS = 4
-WIDEST = 64
+PANEL_ROWS = 4  # rows that it multiplies at once: more would not fit AVX2's registers
+WIDEST = 64  # axes in a level: fewer let a scan stop sooner, but each level costs ROW_TERMS and a test
 ROW_TERMS = 12  # bytes after a row's codes
 
 # AVX2 adds products in 16 bits, at twice the speed of widening them. A lane takes half of the axes, and holds their
 # sum if the two half-vectors' lengths multiply to under 2**15. Rounding adds at most sqrt(32) / 2 to a length.
-ROW_PEAK, ROW_LENGTH = 127.0, 215.0
-QUERY_PEAK, QUERY_LENGTH = 64.0, 147.0  # 2 * 128 * 127 fits too, so vpmaddubsw never saturates
+ROW_PEAK = 127.0
+ROW_LENGTH = 215.0
+QUERY_PEAK = 64.0  # 2 * 128 * 127 fits too, so vpmaddubsw never saturates
+QUERY_LENGTH = 147.0
 
 
 class ByteProducts:
@@ -46,8 +48,10 @@ class ByteProducts:
 
     def add(self, unsigned: Value, signed: Value) -> None:
         self.slots.reverse()
-        b, sums = self.b, self.b.load(self.slots[0])
-        unsigned, signed = b.bitcast(unsigned, self.BYTES), b.bitcast(signed, self.BYTES)
+        b = self.b
+        sums = self.b.load(self.slots[0])
+        unsigned = b.bitcast(unsigned, self.BYTES)
+        signed = b.bitcast(signed, self.BYTES)
         if isa.ACTIVE == "avx512":
             sums = b.llvm("x86.avx512.vpdpbusd.512", self.SUMS, sums, unsigned, signed)
         elif isa.ACTIVE == "avx2":
@@ -79,14 +83,17 @@ def score_block(
     `before` and `after` are addresses of 32 float32.
     """
     lanes = ByteProducts.LANES
-    floats, parts = Vector(F32, lanes), range(0, 4 * BLOCK, 4 * lanes)
-    terms, scores = b.add(block, b.mul(width, I64(BLOCK))), []
+    floats = Vector(F32, lanes)
+    parts = range(0, 4 * BLOCK, 4 * lanes)
+    terms = b.add(block, b.mul(width, I64(BLOCK)))
+    scores = []
     totals = [ByteProducts(b, b.read(ByteProducts.HALVES, terms, 8 * BLOCK + part)) for part in parts]
 
     def multiply(first: Value, axes: int) -> None:
-        rows, asked = b.add(block, b.mul(first, I64(BLOCK))), b.add(query, first)
+        rows = b.add(block, b.mul(first, I64(BLOCK)))
+        query_codes = b.add(query, first)
         for step in range(0, axes, 4):
-            four = b.splat(b.read(I32, asked, step), lanes)
+            four = b.splat(b.read(I32, query_codes, step), lanes)
             for total, part in zip(totals, parts, strict=True):
                 total.add(four, b.read(ByteProducts.BYTES, rows, BLOCK * step + part))
 
@@ -111,7 +118,8 @@ def quantise(
 
     Returns the scale, the squared norms of the decoded values and of the error, and the halves' sums as two int16.
     """
-    floats, whole = Vector(F32, PANEL), Vector(I32, PANEL)
+    floats = Vector(F32, PANEL)
+    whole = Vector(I32, PANEL)
 
     def halves(vector: Value) -> Value:
         four = b.fold(vector, b.fadd, 4)
@@ -174,7 +182,8 @@ def count_under(b: Emitter, scores: Value, count: Value, limit: Value) -> Value:
 @primitive(tuple[float32, float32], int, int)
 def finite_range(b: Emitter, scores: Value, count: Value) -> tuple[Value, Value]:
     """The least and the greatest of `count` float32, a multiple of 32, leaving out +inf."""
-    floats, infinity = Vector(F32, BLOCK), float("inf")
+    floats = Vector(F32, BLOCK)
+    infinity = float("inf")
     low, high = b.variable(floats([infinity] * BLOCK)), b.variable(floats([-infinity] * BLOCK))
     with b.loop(b.mul(count, I64(4)), 4 * BLOCK) as offset:
         value = b.read(floats, scores, offset)
@@ -190,9 +199,11 @@ def least_slot(b: Emitter, scores: Value, count: Value) -> Value:
 
     Each one's place replaces its lowest bits, so among scores that differ only there, any may win.
     """
-    whole, floats = Vector(I32, BLOCK), Vector(F32, BLOCK)
+    whole = Vector(I32, BLOCK)
+    floats = Vector(F32, BLOCK)
     mask = b.lshr(I32(-1), b.ctlz(b.trunc(b.sub(count, I64(1)), I32), I1(0)))
-    least, places = b.variable(floats([float("inf")] * BLOCK)), b.variable(whole(list(range(BLOCK))))
+    least = b.variable(floats([float("inf")] * BLOCK))
+    places = b.variable(whole(list(range(BLOCK))))
     with b.loop(b.mul(count, I64(4)), 4 * BLOCK) as offset:
         marked = b.or_(b.and_(b.read(whole, scores, offset), b.splat(b.not_(mask), BLOCK)), b.load(places))
         b.store(b.least(b.bitcast(marked, floats), b.load(least)), least)  # a marked +inf is NaN, which never wins

@@ -21,13 +21,15 @@ class SparseRows(Struct):
     def from_csr(cls, matrix: Sparse, payloads: Array | None = None) -> "SparseRows":
         """`payloads` has a row of bytes for each element of `matrix.data`."""
         payloads = np.empty((matrix.nnz, 0), np.uint8) if payloads is None else np.ascontiguousarray(payloads)
-        starts, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
+        starts = matrix.indptr.astype(np.int64)
+        columns = matrix.indices.astype(np.int32)
         return cls(matrix.shape[1], starts, columns, np.ascontiguousarray(matrix.data), payloads)
 
     @classmethod
     def from_dense(cls, rows: Array) -> "SparseRows":
         present = rows != 0
-        columns, values = (np.flatnonzero(present) % rows.shape[1]).astype(np.int32), rows[present]
+        columns = (np.flatnonzero(present) % rows.shape[1]).astype(np.int32)
+        values = rows[present]
         return cls(rows.shape[1], starts_of(present.sum(axis=1)), columns, values, np.empty((len(values), 0), np.uint8))
 
     @classmethod

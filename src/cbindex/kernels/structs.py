@@ -36,7 +36,12 @@ _METHODS: dict[Any, Any] = {}
 _field_types: Callable[[type], dict[str, Any]] = cache(get_type_hints)
 
 
-@dataclass_transform(frozen_default=True, eq_default=False)
+def stored_as(key: str) -> Any:
+    """Declare a field that stores know by another name than the code does."""
+    return dataclasses.field(metadata={"key": key})
+
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(stored_as,))
 class Struct:
     """Subclass it and annotate the fields. Numbers are constants to a kernel; what it changes lives in arrays."""
 
@@ -70,19 +75,25 @@ class Struct:
     def flatten(self, prefix: str = "") -> Iterator[tuple[str, Array]]:
         """Every field as a named array, for storing."""
         for name, value in self._items():
+            key = prefix + self._key(name)
             if isinstance(value, Struct):
-                yield from value.flatten(f"{prefix}{name}.")
+                yield from value.flatten(f"{key}.")
             else:
-                yield prefix + name, np.asarray(value)
+                yield key, np.asarray(value)
+
+    @classmethod
+    def _key(cls, name: str) -> str:
+        return str(cls.__dataclass_fields__[name].metadata.get("key", name))  # type: ignore[attr-defined]
 
     @classmethod
     def assemble(cls, read: Callable[[str], Array], prefix: str = "") -> Self:
         """The inverse of `flatten`. A nested struct takes the class that its field is annotated with."""
 
         def field(name: str, kind: Any) -> Any:
+            key = prefix + cls._key(name)
             if isinstance(kind, type) and issubclass(kind, Struct):
-                return kind.assemble(read, f"{prefix}{name}.")
-            array = read(prefix + name)
+                return kind.assemble(read, f"{key}.")
+            array = read(key)
             return array if array.ndim else array.item()
 
         return cls(**{name: field(name, kind) for name, kind in _field_types(cls).items()})
@@ -92,7 +103,8 @@ class StructType(types.Type):  # type: ignore[misc]
     """The numba type of a struct: its class and the types of its fields."""
 
     def __init__(self, kind: type[Struct], fields: tuple[tuple[str, Any], ...]) -> None:
-        self.kind, self.fields = kind, dict(fields)
+        self.kind = kind
+        self.fields = dict(fields)
         super().__init__(f"{kind.__name__}_{xxhash.xxh32_hexdigest(f'{kind.__module__}{fields}'.encode())}")
 
     def word_of(self, name: str) -> int:

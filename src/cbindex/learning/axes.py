@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.kernels.codes import UNBOUNDED, Coded, shape_for
 from cbindex.kernels.jit import inline, kernel
 from cbindex.kernels.memory import address_of, aligned
+from cbindex.kernels.quantised.codes import UNBOUNDED, Coded, shape_for
 from cbindex.kernels.simd import PANEL, PANEL_ROWS, multiply_panel
 from cbindex.kernels.structs import Struct
 from cbindex.threads import slices
@@ -79,7 +79,8 @@ class Centring(Struct):
     @inline
     def centre(self, points: Array, i: int, gain: float, out: Array, place: int) -> bool:
         """out[place] = (gain * points[i] - mean) * scale. A point too far out gives zeros and False."""
-        dim, size = len(self.mean), 0.0
+        dim = len(self.mean)
+        size = 0.0
         for j in range(dim):
             value = (gain * points[i, j] - self.mean[j]) * self.scale
             out[place, j] = value
@@ -89,7 +90,7 @@ class Centring(Struct):
         return size < _FARTHEST
 
 
-class Frame(Struct):
+class CoordinateFrame(Struct):
     """A rigid map to levels of falling variance. It keeps all distances, and a prefix of levels bounds them."""
 
     centring: Centring
@@ -98,7 +99,7 @@ class Frame(Struct):
     width: int
 
     @classmethod
-    def fit(cls, sample: Array, random: np.random.Generator) -> "Frame":
+    def fit(cls, sample: Array, random: np.random.Generator) -> "CoordinateFrame":
         centring, centred = Centring.fit(sample)
         count, dim = centred.shape
         levels, width = shape_for(dim)
@@ -110,14 +111,14 @@ class Frame(Struct):
     @classmethod
     def of_axes(
         cls, centring: Centring, axes: Array, variances: Array, width: int, random: np.random.Generator
-    ) -> "Frame":
+    ) -> "CoordinateFrame":
         """From principal axes; if they are not all there, it keeps no more than lower bounds."""
         levels = list(slices(axes.shape[1], width))
         matrix = np.hstack([spread_evenly(axes[:, level], width, random) for level in levels])
         return cls.of_matrix(centring, matrix, width, [variances[level].sum() for level in levels])
 
     @classmethod
-    def of_matrix(cls, centring: Centring, matrix: Array, width: int, variances: Any = 1.0) -> "Frame":
+    def of_matrix(cls, centring: Centring, matrix: Array, width: int, variances: Any = 1.0) -> "CoordinateFrame":
         panels = np.ascontiguousarray(matrix.reshape(len(matrix), -1, PANEL).transpose(1, 0, 2), np.float32)
         return cls(centring, panels, np.full(matrix.shape[1] // width, variances, np.float64), width)
 
@@ -142,7 +143,7 @@ class Frame(Struct):
 class Projector(Struct):
     """A frame with room for one tile of rows."""
 
-    frame: Frame
+    frame: CoordinateFrame
     centred: Array  # float32 (TILE, dim); `out` itself if the frame does not rotate
     out: Array  # float32 (TILE, levels * width)
     bounded: Array  # bool (TILE,)
@@ -153,7 +154,8 @@ class Projector(Struct):
 
     @inline
     def rotate(self, count: int) -> None:
-        panels, out = self.frame.panels, self.out
+        panels = self.frame.panels
+        out = self.out
         for panel in range(min(len(panels), out.shape[1] // PANEL)):
             for row in range(0, count, PANEL_ROWS):
                 target = address_of(out, row, panel * PANEL)

@@ -57,7 +57,8 @@ def fit_correspondence(counts: Any, axes: int = 100, *, least_rows: int = 1, see
     row_totals = table @ np.sign(masses)
 
     # The standardised residuals are this scaled table less its first singular pair, whose right vector is √masses.
-    row_scales, column_scales = np.sqrt(reciprocal(row_totals)), np.sqrt(reciprocal(column_totals))
+    row_scales = np.sqrt(reciprocal(row_totals))
+    column_scales = np.sqrt(reciprocal(column_totals))
     eigenvalues, vectors = leading_axes(table, row_scales, column_scales, axes, without=np.sqrt(masses), seed=seed)
     coordinates = vectors * np.sqrt(reciprocal(masses))[:, None]
     extremes = coordinates[np.abs(coordinates).argmax(axis=0), np.arange(len(eigenvalues))]

@@ -9,9 +9,9 @@ from cbindex.arrays import Array
 from cbindex.errors import InputError
 from cbindex.threads import slices
 
-_FOLDS = 3
-_PSEUDO_NEGATIVES = 20
-_SCALE_SAMPLE = 1000
+_FOLDS = 3  # more weigh the signatures better, but need as many examples of each label
+_PSEUDO_NEGATIVES = 20  # far rows that stand in for negatives: more cover the rest better, but outweigh the positives
+_SCALE_SAMPLE = 1000  # rows that set the kernel's width: more give a steadier one, more slowly
 
 
 def rocchio(
@@ -107,9 +107,11 @@ class _Space:
     """A Gaussian kernel on one signature, as wide as the median distance between its rows."""
 
     def __init__(self, rows: Array, metric: str) -> None:
-        self.rows, self._metric = np.asarray(rows), metric
+        self.rows = np.asarray(rows)
+        self._metric = metric
         sample = self.rows[:: max(1, len(rows) // _SCALE_SAMPLE)]
-        self._centre, self._scale = np.float32(0), np.float32(1)
+        self._centre = np.float32(0)
+        self._scale = np.float32(1)
         if len(sample):
             self._centre = self._embedded(sample).mean(axis=0)
             spread = np.median((self._embedded(sample) ** 2).sum(axis=1))

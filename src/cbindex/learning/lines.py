@@ -4,16 +4,16 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.kernels.simd import PANEL
-from cbindex.learning.axes import Centring, Frame, one_blas_thread, principal_axes
+from cbindex.learning.axes import Centring, CoordinateFrame, one_blas_thread, principal_axes
 
-_MOST_AXES = 256
+_MOST_AXES = 256  # that lines are drawn among: more take longer to fit, and add little variance
 _LEAN = 0.25  # the power of an axis's variance that weighs it
 
 
-def frame_of(centring: Centring, matrix: Array, levels: int = 1) -> Frame:
+def frame_of(centring: Centring, matrix: Array, levels: int = 1) -> CoordinateFrame:
     """A frame that projects on the columns of `matrix` (dim, lines), which zeros pad to a multiple of 16."""
     matrix = np.pad(matrix, ((0, 0), (0, -matrix.shape[1] % PANEL)))
-    return Frame.of_matrix(centring, matrix, matrix.shape[1] // levels)
+    return CoordinateFrame.of_matrix(centring, matrix, matrix.shape[1] // levels)
 
 
 def random_lines(dim: int, count: int, random: np.random.Generator) -> Array:
@@ -23,7 +23,7 @@ def random_lines(dim: int, count: int, random: np.random.Generator) -> Array:
     return np.hstack(groups)[:, :count]
 
 
-def telling_lines(centred: Array, count: int, random: np.random.Generator) -> Array:
+def principal_lines(centred: Array, count: int, random: np.random.Generator) -> Array:
     """Random unit lines among the `count` principal axes of centred rows, which lean towards the leading ones."""
     variances, axes = principal_axes(centred, min(_MOST_AXES, count))
     leaning = (variances / (variances[0] or 1) + 1e-12) ** _LEAN

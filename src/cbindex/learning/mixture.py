@@ -38,10 +38,12 @@ def fit_mixture(values: Array, count: int, width: int, iterations: int, random: 
     from scipy.sparse import csr_array
     from scipy.special import softmax
 
-    means, homes = lloyd(values, count, width, 5, random)
-    residuals, sizes = (values - means[homes]).astype(np.float64), np.bincount(homes, minlength=count)
-    squares, freedom = (residuals**2).sum(axis=1), _effective_dimension(residuals[:: len(values) // 2048 + 1])
-    mixture = _estimate(means, np.bincount(homes, squares, count), sizes, freedom)
+    means, labels = lloyd(values, count, width, 5, random)
+    residuals = (values - means[labels]).astype(np.float64)
+    sizes = np.bincount(labels, minlength=count)
+    squares = (residuals**2).sum(axis=1)
+    freedom = _effective_dimension(residuals[:: len(values) // 2048 + 1])
+    mixture = _estimate(means, np.bincount(labels, squares, count), sizes, freedom)
     for _ in range(iterations):
         near, squares, densities = mixture.rivals(Centres(mixture.means, width), values)
         shares = softmax(densities, axis=1)

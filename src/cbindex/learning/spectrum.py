@@ -14,10 +14,11 @@ from cbindex.kernels.memory import address_of, aligned
 from cbindex.learning.counts import kernel_arrays
 from cbindex.threads import in_parallel, slices
 
-_BLOCK = 16
-_NO_INERTIA = 1e-12
+_BLOCK = 16  # vectors in a Lanczos step: more make fewer passes over the table, but a larger basis
+_NO_INERTIA = 1e-12  # a smaller eigenvalue is rounding
 _TOLERANCE = 1e-7  # of a residual, against the largest eigenvalue
-_ENTRIES_PER_PART, _MOST_PARTS = 1 << 21, 16
+_ENTRIES_PER_PART = 1 << 21  # of the table, for a thread: smaller parts share out better, but each has its own sums
+_MOST_PARTS = 16
 
 
 def leading_axes(
@@ -27,7 +28,8 @@ def leading_axes(
 
     `without` is its first right vector, of singular value 1, which is passed over, as are values of 0.
     """
-    (starts, columns, values), (rows, width) = kernel_arrays(table), table.shape
+    starts, columns, values = kernel_arrays(table)
+    rows, width = table.shape
     # The parts depend on the table alone, so that the sums are the same at any thread count.
     parts = list(slices(rows, -(-rows // min(table.nnz // _ENTRIES_PER_PART + 1, _MOST_PARTS))))
     weights = row_scales**2
@@ -58,10 +60,13 @@ def _lanczos(
     from scipy.linalg import eigh
 
     most = min(size, _BLOCK * (count + 40))  # what has not settled by then lies among all but equal eigenvalues
-    basis, projected = np.empty((most, size)), np.zeros((most, most))
-    block, next_check = np.linalg.qr(random.standard_normal((size, _BLOCK)))[0].T, 2 * count
+    basis = np.empty((most, size))
+    projected = np.zeros((most, most))
+    block = np.linalg.qr(random.standard_normal((size, _BLOCK)))[0].T
+    next_check = 2 * count
     for end in range(_BLOCK, most + 1, _BLOCK):
-        newest, known = slice(end - _BLOCK, end), basis[:end]
+        newest = slice(end - _BLOCK, end)
+        known = basis[:end]
         basis[newest] = block
         product = times(basis[newest])
         recent = slice(max(end - 2 * _BLOCK, 0), end)  # the only blocks that it overlaps, but for rounding
@@ -69,7 +74,8 @@ def _lanczos(
         product -= projected[newest, recent] @ basis[recent]
         if end >= next_check or end == most:
             eigenvalues, mixes = eigh(projected[:end, :end], subset_by_index=(max(end - count, 0), end - 1))
-            eigenvalues, mixes = eigenvalues[::-1], np.ascontiguousarray(mixes.T[::-1])
+            eigenvalues = eigenvalues[::-1]
+            mixes = np.ascontiguousarray(mixes.T[::-1])
             residuals = np.linalg.norm(mixes[:, newest] @ product, axis=1)
             if end == most or residuals.max() <= _TOLERANCE * eigenvalues[0] + _NO_INERTIA:
                 break
@@ -78,7 +84,8 @@ def _lanczos(
         for _ in range(3):
             block -= block @ known.T @ known
             orthonormal, triangle = np.linalg.qr(block.T)
-            block, lengths = orthonormal.T, np.abs(triangle.diagonal())
+            block = orthonormal.T
+            lengths = np.abs(triangle.diagonal())
             if lengths.min() > 1e-4:  # or too much cancelled, and what is left is not yet orthogonal to the basis
                 break
     return eigenvalues, mixes @ known
@@ -88,7 +95,8 @@ def _lanczos(
 def _add_gram_product(starts: Array, columns: Array, values: Array, weights: Array, block: Array, out: Array) -> None:
     """out += Aᵀ diag(weights) A block, for the CSR rows A and (columns, 16) arrays."""
     for row in range(len(weights)):
-        first, count = starts[row], starts[row + 1] - starts[row]
+        first = starts[row]
+        count = starts[row + 1] - starts[row]
         _add_row(
             address_of(columns, first),
             address_of(values, first),

@@ -16,7 +16,7 @@ from cbindex.threads import in_parallel, slices
 
 Expect: TypeAlias = Callable[[Array], Array]  # from rows' topic weights to the counts that each topic explains
 
-_FOLD_IN_STEPS = 50
+_FOLD_IN_STEPS = 50  # of EM for a new row: more settle its weights further, at a pass over its counts each
 _PLATEAU_STEPS = 20  # EM gains little at first, until the topics part
 
 
@@ -64,14 +64,18 @@ def fit_lsa(counts: Any, topics: int = 100, *, seed: int = 0) -> Lsa:
 
 def fit_plsa(counts: Any, topics: int = 50, *, most_steps: int = 100, tolerance: float = 1e-4, seed: int = 0) -> Plsa:
     """EM from a random start, until a step gains less than `tolerance` of all the likelihood gained so far."""
-    table, random = training_table(counts, topics), np.random.default_rng(seed)
+    table = training_table(counts, topics)
+    random = np.random.default_rng(seed)
     mixtures = _normalised(random.random((table.shape[0], topics)), axis=1)
     words = _normalised(random.random((table.shape[1], topics)), axis=0)
-    arrays, likelihoods = kernel_arrays(table), []
+    arrays = kernel_arrays(table)
+    likelihoods = []
     for step in range(most_steps):
-        by_row, by_word = np.zeros_like(mixtures), np.zeros_like(words)
+        by_row = np.zeros_like(mixtures)
+        by_word = np.zeros_like(words)
         likelihoods.append(_share_out(*arrays, mixtures, words, by_row, by_word))
-        mixtures, words = _normalised(mixtures * by_row, axis=1), _normalised(words * by_word, axis=0)
+        mixtures = _normalised(mixtures * by_row, axis=1)
+        words = _normalised(words * by_word, axis=0)
         if step > _PLATEAU_STEPS and likelihoods[-1] - likelihoods[-2] < tolerance * (likelihoods[-1] - likelihoods[1]):
             break
     return Plsa(words)
@@ -94,10 +98,12 @@ def _unit_tf_idf(table: Sparse, idf: Array) -> Sparse:
 
 def _folded_in(counts: Any, words: Array, update: Callable[[Array, Expect], Array]) -> Array:
     """Fit each row's topics to its counts, with the words' fixed. `update` is one step, from an all-ones start."""
-    table, words = count_table(counts, len(words)), np.require(words, np.float64, ["C", "W"])
+    table = count_table(counts, len(words))
+    words = np.require(words, np.float64, ["C", "W"])
 
     def fold_in(rows: slice) -> Array:
-        arrays, state = kernel_arrays(table[rows]), np.ones((rows.stop - rows.start, words.shape[1]))
+        arrays = kernel_arrays(table[rows])
+        state = np.ones((rows.stop - rows.start, words.shape[1]))
 
         def expect(weights: Array) -> Array:
             by_row = np.zeros_like(weights)
@@ -120,10 +126,12 @@ def _share_out(
 
     Returns the log likelihood, unless `by_word` is empty. A word that no topic has is passed over.
     """
-    likelihood, topics = 0.0, words.shape[1]
+    likelihood = 0.0
+    topics = words.shape[1]
     for row in range(len(mixtures)):
         for entry in range(starts[row], starts[row + 1]):
-            word, chance = columns[entry], 0.0
+            word = columns[entry]
+            chance = 0.0
             for topic in range(topics):
                 chance += mixtures[row, topic] * words[word, topic]
             if chance > 0:

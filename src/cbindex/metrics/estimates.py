@@ -15,7 +15,8 @@ from cbindex.metrics.sums import KL_FLOOR
 GROUP = 8  # rows, and values of a row, that are taken together. Runs and rows must be at least this long
 CODE_BYTES = 32  # of a binary code that are taken together
 SHORT_CODES = (8, 16)  # bytes in the shorter codes that `bit_gaps` takes
-_FLOATS, _COUNTS = Vector(F32, GROUP), Vector(I32, GROUP)
+_FLOATS = Vector(F32, GROUP)
+_COUNTS = Vector(I32, GROUP)
 
 
 def _each_group(b: Emitter, count: Value, out: Value, values: Callable[[Value], Value]) -> None:
@@ -86,7 +87,8 @@ def _gap(b: Emitter, q: Value, x: Value, _: Value) -> Value:
     return b.math("fabs", b.fsub(q, x))
 
 
-gaps, widest_gaps = _estimated()(_gap), _estimated(largest=True)(_gap)
+gaps = _estimated()(_gap)
+widest_gaps = _estimated(largest=True)(_gap)
 
 
 @_estimated()
@@ -135,19 +137,20 @@ def bit_gaps(b: Emitter, query: Value, rows: Value, size: Value, count: Value, o
     """
 
     def several_to_a_vector(first: Value, words: int) -> Value:
-        asked = b.pick(b.read(Vector(I64, words), query), list(range(words)) * GROUP)
-        counts = b.math("ctpop", b.xor(asked, b.read(asked.type, rows, b.mul(first, size))))
+        query_bits = b.pick(b.read(Vector(I64, words), query), list(range(words)) * GROUP)
+        counts = b.math("ctpop", b.xor(query_bits, b.read(query_bits.type, rows, b.mul(first, size))))
         parts = (b.pick(counts, list(range(word, words * GROUP, words))) for word in range(words))
         return b.sitofp(b.trunc(reduce(b.add, parts), _COUNTS), _FLOATS)
 
     def several_vectors_each(first: Value) -> Value:
-        stretch, words = Vector(I8, CODE_BYTES), Vector(I64, CODE_BYTES // 8)
+        stretch = Vector(I8, CODE_BYTES)
+        words = Vector(I64, CODE_BYTES // 8)
         totals = [b.variable(_COUNTS(None)) for _ in range(GROUP)]
 
         def take(j: Value, fresh: Callable[..., Value]) -> None:
-            asked = b.read(stretch, query, j)
+            query_bits = b.read(stretch, query, j)
             for i, total in enumerate(totals):
-                differing = fresh(b.xor(asked, b.read(stretch, rows, b.add(b.mul(b.add(first, I64(i)), size), j))))
+                differing = fresh(b.xor(query_bits, b.read(stretch, rows, b.add(b.mul(b.add(first, I64(i)), size), j))))
                 b.update(total, b.add, b.bitcast(b.math("ctpop", b.bitcast(differing, words)), _COUNTS))
 
         _each_stretch(b, size, CODE_BYTES, take)

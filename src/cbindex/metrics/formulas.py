@@ -1,6 +1,7 @@
 """Each metric's distance between a float64 query and a stored row, both given by address.
 
 A formula is a struct with one method, `distance(query, row, like, dim)`; `like` is an array of the row's dtype.
+Where squares or ratios leave the range of float64, a formula sums again on rescaled values.
 """
 
 import math
@@ -20,7 +21,11 @@ class Formula(Struct):
 class L2(Formula):
     @inline
     def distance(self, query: int, row: int, like: Array, dim: int) -> float:
-        return math.sqrt(sums.squared_gaps(query, row, like, dim))
+        total = sums.squared_gaps(query, row, like, dim)
+        gain = sums.gain_for(total)
+        if gain == 1:
+            return math.sqrt(total)
+        return math.sqrt(sums.scaled_squared_gaps(query, row, like, dim, gain)) / gain
 
 
 class L1(Formula):
@@ -41,7 +46,7 @@ class Minkowski(Formula):
     @inline
     def distance(self, query: int, row: int, like: Array, dim: int) -> float:
         total = sums.powered_gaps(query, row, like, dim, self.p, 1.0)
-        if 1e-280 < total < math.inf:
+        if sums.LEAST_SAFE < total < math.inf:
             return float(total ** (1 / self.p))
         widest = sums.widest_gap(query, row, like, dim)  # the powers left float64's range; those of ratios cannot
         return float(widest and widest * sums.powered_gaps(query, row, like, dim, self.p, widest) ** (1 / self.p))
@@ -57,6 +62,10 @@ class Cosine(Formula):
     @inline
     def distance(self, query: int, row: int, like: Array, dim: int) -> float:
         product, query_norm, row_norm = sums.products_and_norms(query, row, like, dim)
+        query_gain = sums.gain_for(query_norm)
+        row_gain = sums.gain_for(row_norm)
+        if query_gain != 1 or row_gain != 1:
+            product, query_norm, row_norm = sums.scaled_products_and_norms(query, row, like, dim, query_gain, row_gain)
         return cosine_distance(product, query_norm, row_norm)
 
 
@@ -71,7 +80,11 @@ def cosine_distance(product: float, query_norm: float, row_norm: float) -> float
 class Hellinger(Formula):
     @inline
     def distance(self, query: int, row: int, like: Array, dim: int) -> float:
-        return math.sqrt(sums.squared_root_gaps(query, row, like, dim) / 2)
+        total = sums.squared_root_gaps(query, row, like, dim, 1.0)
+        gain = sums.gain_for(total)
+        if gain == 1:
+            return math.sqrt(total / 2)
+        return math.sqrt(sums.squared_root_gaps(query, row, like, dim, gain) / 2) / gain
 
 
 class ChiSquare(Formula):
@@ -91,7 +104,10 @@ class Intersection(Formula):
 class KullbackLeibler(Formula):
     @inline
     def distance(self, query: int, row: int, like: Array, dim: int) -> float:
-        return sums.divergences(query, row, like, dim)
+        total = sums.divergences(query, row, like, dim)
+        if 1e-140 < abs(total) < math.inf:  # a ratio underflows only in terms far smaller than this
+            return total
+        return sums.divergences_by_logs(query, row, like, dim)
 
 
 class Hamming(Formula):
@@ -119,13 +135,14 @@ class Weighted(Formula):
 
 class Mahalanobis(Formula):
     whitening: Array  # float64 (dim, dim), lower triangular
-    work: Array  # float64 (dim,)
+    work: Array  # float64 (3, dim): the differences, the same whitened, and zeros
+    norm: L2
 
     @inline
     def distance(self, query: int, row: int, like: Array, dim: int) -> float:
-        work, total = self.work, 0.0
+        work = self.work
         for j in range(dim):
-            work[j] = read(query + 8 * j, work) - read(row + like.itemsize * j, like)
+            work[0, j] = read(query + 8 * j, work) - read(row + like.itemsize * j, like)
         for j in range(dim):
-            total += sums.products(address_of(work), address_of(self.whitening, j), work, j + 1) ** 2
-        return math.sqrt(total)
+            work[1, j] = sums.products(address_of(work), address_of(self.whitening, j), work, j + 1)
+        return self.norm.distance(address_of(work, 1), address_of(work, 2), work, dim)

@@ -13,6 +13,7 @@ from cbindex.kernels.structs import Struct
 from cbindex.metrics.estimates import GROUP
 from cbindex.metrics.formulas import Formula, cosine_distance
 from cbindex.metrics.screens import Screen
+from cbindex.metrics.sums import gain_for
 
 
 @primitive(float, int)
@@ -73,7 +74,8 @@ class ScreenedMeasure(DenseMeasure):
 
     @routine
     def sift(self, q: int, chunk: int, first: int, count: int, bound: float, near: int) -> int:
-        screen, kept = self.screen, 0
+        screen = self.screen
+        kept = 0
         if first == 0:
             screen.take(q)
         if count >= GROUP:
@@ -134,17 +136,25 @@ class UnionMeasure(SparseMeasure):
 
     @inline
     def distance(self, q: int, chunk: int, row: int) -> float:
-        queries, work, size = self.queries, self.work, self.entry_size()
+        queries = self.queries
+        work = self.work
+        size = self.entry_size()
         entry, end = self.span(chunk, row)
-        term, last, length = queries.starts[q], queries.starts[q + 1], 0
+        term = queries.starts[q]
+        last = queries.starts[q + 1]
+        length = 0
         while entry < end or term < last:
-            asked = int(queries.columns[term]) if term < last else queries.dim
-            held = int(read(entry, queries.columns)) if entry < end else queries.dim
-            scale = self.scale(min(asked, held))
+            query_column = int(queries.columns[term]) if term < last else queries.dim
+            row_column = int(read(entry, queries.columns)) if entry < end else queries.dim
+            scale = self.scale(min(query_column, row_column))
+            in_query = query_column <= row_column
+            in_row = row_column <= query_column
             # Multiplying by the comparisons avoids a branch that would be a coin toss.
-            work[0, length] = (queries.values[term] if term < last else 0.0) * scale * (asked <= held)
-            work[1, length] = (read(entry + 4, self.like) if entry < end else 0.0) * scale * (held <= asked)
-            term, entry, length = term + (asked <= held), entry + size * (held <= asked), length + 1
+            work[0, length] = (queries.values[term] if term < last else 0.0) * scale * in_query
+            work[1, length] = (read(entry + 4, self.like) if entry < end else 0.0) * scale * in_row
+            term += in_query
+            entry += size * in_row
+            length += 1
         return self.formula.distance(address_of(work), address_of(work, 1), work, length)
 
 
@@ -155,7 +165,10 @@ class TableMeasure(UnionMeasure):
 
     @inline
     def distance(self, q: int, chunk: int, row: int) -> float:
-        queries, work, table, length = self.queries, self.work, self.table, np.uint64(0)
+        queries = self.queries
+        work = self.work
+        table = self.table
+        length = np.uint64(0)
         terms = range(np.uint64(queries.starts[q]), np.uint64(queries.starts[q + 1]))
         for term in terms:
             column = np.uint32(queries.columns[term])
@@ -163,59 +176,86 @@ class TableMeasure(UnionMeasure):
         first, end = self.span(chunk, row)
         for entry in range(first, end, self.entry_size()):
             column = np.uint32(read(entry, queries.columns))
-            work[0, length], work[1, length] = table[column], read(entry + 4, self.like) * self.scale(column)
-            table[column], length = 0.0, length + np.uint64(1)
+            work[0, length] = table[column]
+            work[1, length] = read(entry + 4, self.like) * self.scale(column)
+            table[column] = 0.0
+            length += np.uint64(1)
         for term in terms:
             column = np.uint32(queries.columns[term])
-            work[0, length], work[1, length] = table[column], 0.0  # a shared column now adds nothing
-            table[column], length = 0.0, length + np.uint64(1)
+            work[0, length] = table[column]  # a shared column now adds nothing
+            work[1, length] = 0.0
+            table[column] = 0.0
+            length += np.uint64(1)
         return self.formula.distance(address_of(work), address_of(work, 1), work, int(length))
 
 
-class CosineMeasure(SparseMeasure):
+class AngleMeasure(SparseMeasure):
+    """A cosine of sparse rows, from their inner product and their norms."""
+
+    def products(self, q: int, chunk: int, row: int, query_gain: float, row_gain: float) -> tuple[float, float, float]:
+        """The inner product and the two squared norms, with each side's values multiplied by its gain."""
+        raise NotImplementedError
+
+    @inline
+    def distance(self, q: int, chunk: int, row: int) -> float:
+        product, query_norm, row_norm = self.products(q, chunk, row, 1.0, 1.0)
+        query_gain = gain_for(query_norm)
+        row_gain = gain_for(row_norm)
+        if query_gain != 1 or row_gain != 1:
+            product, query_norm, row_norm = self.products(q, chunk, row, query_gain, row_gain)
+        return cosine_distance(product, query_norm, row_norm)
+
+
+class CosineMeasure(AngleMeasure):
     """A cosine needs no union: the row's columns are looked up in a table of the query's."""
 
     table: Array  # float64 (dim,), zero between calls
 
     @inline
-    def distance(self, q: int, chunk: int, row: int) -> float:
-        queries, table = self.queries, self.table
+    def products(self, q: int, chunk: int, row: int, query_gain: float, row_gain: float) -> tuple[float, float, float]:
+        queries = self.queries
+        table = self.table
         terms = range(np.uint64(queries.starts[q]), np.uint64(queries.starts[q + 1]))
         product = query_norm = row_norm = 0.0
         for term in terms:
             column = np.uint32(queries.columns[term])
-            table[column] = value = queries.values[term] * self.scale(column)
+            value = queries.values[term] * self.scale(column) * query_gain
+            table[column] = value
             query_norm += value * value
         first, end = self.span(chunk, row)
         for entry in range(first, end, self.entry_size()):
             column = np.uint32(read(entry, queries.columns))
-            value = read(entry + 4, self.like) * self.scale(column)
-            product, row_norm = product + value * table[column], row_norm + value * value
+            value = read(entry + 4, self.like) * self.scale(column) * row_gain
+            product += value * table[column]
+            row_norm += value * value
         for term in terms:
             table[np.uint32(queries.columns[term])] = 0.0
-        return cosine_distance(product, query_norm, row_norm)
+        return product, query_norm, row_norm
 
 
-class SelectiveMeasure(SparseMeasure):
+class SelectiveMeasure(AngleMeasure):
     """ASMK (Tolias, Avrithis and Jégou 2013): a cosine in which a shared column counts by how its payloads agree."""
 
     agreement: Array  # float64 (bits + 1,), by Hamming distance
 
     @inline
-    def distance(self, q: int, chunk: int, row: int) -> float:
-        queries, size, width = self.queries, self.entry_size(), self.queries.payloads.shape[1]
+    def products(self, q: int, chunk: int, row: int, query_gain: float, row_gain: float) -> tuple[float, float, float]:
+        queries = self.queries
+        size = self.entry_size()
+        width = self.queries.payloads.shape[1]
         first, end = self.span(chunk, row)
-        term, last = queries.starts[q], queries.starts[q + 1]
+        term = queries.starts[q]
+        last = queries.starts[q + 1]
         product = query_norm = row_norm = 0.0
         for other in range(term, last):
-            query_norm += (queries.values[other] * self.scale(queries.columns[other])) ** 2
+            query_norm += (queries.values[other] * self.scale(queries.columns[other]) * query_gain) ** 2
         for entry in range(first, end, size):
             column = read(entry, queries.columns)
-            value = read(entry + 4, self.like) * self.scale(column)
+            value = read(entry + 4, self.like) * self.scale(column) * row_gain
             row_norm += value**2
             while term < last and queries.columns[term] < column:
                 term += 1
             if term < last and queries.columns[term] == column:
                 bits = differing_bits(address_of(queries.payloads, term), entry + size - width, width)
-                product += value * (queries.values[term] * self.scale(column)) * self.agreement[bits]
-        return cosine_distance(product, query_norm, row_norm)
+                product += value * (queries.values[term] * self.scale(column) * query_gain) * self.agreement[bits]
+        return product, query_norm, row_norm

@@ -111,7 +111,7 @@ class Metric:
         if self.is_lp:
             return _NORMS[self.p]() if self.p in _NORMS else formulas.Minkowski(self.p or 0.0)
         if self.name == "mahalanobis":
-            return formulas.Mahalanobis(self.whitening, np.zeros(len(self.whitening)))
+            return formulas.Mahalanobis(self.whitening, np.zeros((3, len(self.whitening))), formulas.L2())
         return _FORMULAS[self.name]()
 
     def formula(self) -> formulas.Formula:

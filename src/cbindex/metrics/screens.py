@@ -9,16 +9,18 @@ import math
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.kernels import isa, nibbles
+from cbindex.kernels import isa
 from cbindex.kernels.collector import SCAN_RUN
 from cbindex.kernels.jit import inline
 from cbindex.kernels.memory import address_of, aligned
-from cbindex.kernels.nibbles import TILE
+from cbindex.kernels.quantised import nibbles
+from cbindex.kernels.quantised.nibbles import TILE
 from cbindex.kernels.structs import Struct
 from cbindex.metrics import estimates, sums
 from cbindex.metrics.metric import Metric
 
-_LEAST, _MOST = 1e-32, 1e37  # sums outside these may have underflowed or overflowed
+_LEAST = 1e-32  # a smaller sum may have underflowed
+_MOST = 1e37  # a greater one may have overflowed
 _MOST_MASS = 1e30  # of a query whose products with logarithms cannot overflow
 _TABLED_QUERIES = 8  # the fewest that repay laying codes out
 _TABLED_BYTES = 64  # the neighbours of a longer code may be over MOST_BITS away
@@ -80,13 +82,15 @@ class BatchHammingScreen(Screen):
 
     @inline
     def mark(self, q: int, rows: int, count: int, bound: float) -> None:
-        tables, size, most = address_of(self.tables, q), self.run.queries.shape[1], int(min(bound, nibbles.MOST_BITS))
+        tables = address_of(self.tables, q)
+        size = self.run.queries.shape[1]
+        most = int(min(bound, nibbles.MOST_BITS))
         for tile in range((count + TILE - 1) // TILE):
             marks = address_of(self.run.marks, tile * TILE // 64)
             nibbles.mark_within(tables, address_of(self.tiles, tile), size, most, marks)
 
 
-class Rounded(Screen):
+class Float32Screen(Screen):
     """A screen that keeps its queries in float32."""
 
     rounded: Array  # float32 (capacity, dim)
@@ -95,7 +99,8 @@ class Rounded(Screen):
 
     @inline
     def round(self, q: int) -> None:
-        queries, rounded = self.run.queries, self.rounded
+        queries = self.run.queries
+        rounded = self.rounded
         for j in range(queries.shape[1]):
             rounded[q, j] = queries[q, j]
         self.moves[q] = sums.gaps(address_of(queries, q), address_of(rounded, q), rounded, queries.shape[1])
@@ -121,21 +126,21 @@ class Rounded(Screen):
         return limit * (1 + self.error) + _LEAST if limit < _MOST else math.inf
 
 
-class L1Screen(Rounded):
+class L1Screen(Float32Screen):
     @inline
     def mark(self, q: int, rows: int, count: int, bound: float) -> None:
         estimates.gaps(*self.operands(q, rows, count), 0.0)
         self.run.mark(count, self.raised(bound + self.moves[q]))
 
 
-class LInfinityScreen(Rounded):
+class LInfinityScreen(Float32Screen):
     @inline
     def mark(self, q: int, rows: int, count: int, bound: float) -> None:
         estimates.widest_gaps(*self.operands(q, rows, count), 0.0)
         self.run.mark(count, self.raised(bound + self.moves[q]))
 
 
-class MinkowskiScreen(Rounded):
+class MinkowskiScreen(Float32Screen):
     p: float
 
     @inline
@@ -145,14 +150,14 @@ class MinkowskiScreen(Rounded):
         self.run.mark(count, self.raised(self.raised(bound + self.moves[q]) ** self.p * (1 + 1e-4)))
 
 
-class ChiSquareScreen(Rounded):
+class ChiSquareScreen(Float32Screen):
     @inline
     def mark(self, q: int, rows: int, count: int, bound: float) -> None:
         estimates.chi_squares(*self.operands(q, rows, count), 0.0)
         self.run.mark(count, self.raised(2 * bound + 3 * self.moves[q]))  # no term's slope in q is steeper than 3
 
 
-class IntersectionScreen(Rounded):
+class IntersectionScreen(Float32Screen):
     query_masses: Array  # float64 (capacity,)
     row_masses: Array  # float32 (SCAN_RUN,)
 
@@ -169,14 +174,16 @@ class IntersectionScreen(Rounded):
     def mark(self, q: int, rows: int, count: int, bound: float) -> None:
         """By how much the overlap falls short of the share of the smaller mass that the bound asks for."""
         estimates.overlaps(*self.operands(q, rows, count), 0.0)
-        scores, row_masses = self.run.scores, self.row_masses
-        share, mass = np.float32(max(1 - bound - 3 * self.error, 0.0)), np.float32(self.query_masses[q])
+        scores = self.run.scores
+        row_masses = self.row_masses
+        share = np.float32(max(1 - bound - 3 * self.error, 0.0))
+        mass = np.float32(self.query_masses[q])
         for i in range(np.uint64(count)):
             scores[i] = share * (row_masses[i] if row_masses[i] < mass else mass) - scores[i]
         self.run.mark(count, self.raised(self.moves[q]) if mass < _MOST_MASS else math.inf)
 
 
-class DivergenceScreen(Rounded):
+class DivergenceScreen(Float32Screen):
     """The divergence is the cross entropy less the query's own, so a batch takes each row's logarithms once."""
 
     entropies: Array  # float64 (capacity,), rounded up
@@ -186,7 +193,8 @@ class DivergenceScreen(Rounded):
     @inline
     def take(self, q: int) -> None:
         self.round(q)
-        queries, mass = self.run.queries, self.run.queries[q].sum()
+        queries = self.run.queries
+        mass = self.run.queries[q].sum()
         entropy = -sums.divergences(address_of(queries, q), address_of(self.ones), self.ones, len(self.ones))
         self.entropies[q] = entropy + 1e-9 * mass + _LEAST if mass < _MOST_MASS else math.inf
 
@@ -196,7 +204,9 @@ class DivergenceScreen(Rounded):
 
     @inline
     def mark(self, q: int, rows: int, count: int, bound: float) -> None:
-        query, logs, scores = address_of(self.rounded, q), self.surprisals, address_of(self.run.scores)
+        query = address_of(self.rounded, q)
+        logs = self.surprisals
+        scores = address_of(self.run.scores)
         estimates.products(query, address_of(logs), logs, len(self.ones), count, scores, 0.0)
         self.run.mark(count, bound + self.entropies[q])
 

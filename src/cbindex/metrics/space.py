@@ -11,7 +11,8 @@ from cbindex.kernels.memory import address_of
 from cbindex.kernels.structs import Struct
 from cbindex.metrics import sums
 
-ROUNDING = 1e-12
+_ROUNDING = 1e-12  # of a point, as a share of its length
+_UNDERFLOW = 1e-160  # covers points so short that their squared length is zero
 
 
 class Space(Struct):
@@ -29,25 +30,39 @@ class Space(Struct):
     @inline
     def embed(self, rows: Array, points: Array, i: int) -> float:
         """Map float64 rows[i] to points[i]. Returns a bound on how far rounding has moved it."""
-        dim, row, size = rows.shape[1], address_of(rows, i), 0.0
+        dim = rows.shape[1]
+        row = address_of(rows, i)
+        size = 0.0
         if len(self.whitening):
             for j in range(dim):
                 points[i, j] = sums.products(row, address_of(self.whitening, j), rows, j + 1)
                 size += math.sqrt(sums.products_and_norms(row, address_of(self.whitening, j), rows, j + 1)[2])
-            return ROUNDING * size * math.sqrt(sums.products(row, row, rows, dim))
+            return size * (_ROUNDING * math.sqrt(sums.products(row, row, rows, dim)) + _UNDERFLOW)
         if self.root:
             for j in range(dim):
                 points[i, j] = math.sqrt(rows[i, j] / 2)
         elif self.unit:
-            length = math.sqrt(sums.products(row, row, rows, dim))
-            inverse = 1 / length if length else 0.0
-            for j in range(dim):
-                points[i, j] = rows[i, j] * inverse
+            _scale_to_unit(rows, points, i)
         else:
             for j in range(dim):
                 points[i, j] = rows[i, j] * self.scales[j]
         point = address_of(points, i)
-        return ROUNDING * math.sqrt(dim * sums.products(point, point, points, dim))
+        return _ROUNDING * math.sqrt(dim) * math.sqrt(sums.products(point, point, points, dim)) + _UNDERFLOW
+
+
+@inline
+def _scale_to_unit(rows: Array, points: Array, i: int) -> None:
+    dim = rows.shape[1]
+    square = sums.products(address_of(rows, i), address_of(rows, i), rows, dim)
+    gain = sums.gain_for(square)
+    if gain != 1:
+        for j in range(dim):
+            points[i, j] = rows[i, j] * gain
+        rows = points
+        square = sums.products(address_of(rows, i), address_of(rows, i), rows, dim)
+    inverse = 1 / math.sqrt(square) if square else 0.0
+    for j in range(dim):
+        points[i, j] = rows[i, j] * inverse
 
 
 @kernel

@@ -11,23 +11,38 @@ from llvmlite import ir
 
 from cbindex.kernels.elementary import log, power
 from cbindex.kernels.emit import F64, I64, LIKE, Emitter, Result, Value, Vector, constant, primitive
+from cbindex.kernels.jit import inline
 
 KL_FLOOR = 1e-12  # stands in for an empty bin of the row, where the divergence would be infinite
 
-Terms: TypeAlias = Callable[..., list[Value]]
+LEAST_SAFE = 1e-280  # a smaller sum of powers may have lost terms to underflow
+_GAIN = 2.0**600  # brings the square of any float64 that under- or overflows into range, and rounds nothing
+
+Summands: TypeAlias = Callable[..., list[Value]]
 
 
-def _summed(result: type[Result], largest: bool = False, numbers: int = 0) -> Callable[[Terms], Callable[..., Result]]:
+@inline
+def gain_for(squares: float) -> float:
+    """1 if this sum of squares can be trusted; otherwise what to multiply the values by before summing again."""
+    if squares < LEAST_SAFE:
+        return _GAIN
+    return 1.0 if squares < math.inf else 1 / _GAIN
+
+
+def _summed(
+    result: type[Result], largest: bool = False, numbers: int = 0
+) -> Callable[[Summands], Callable[..., Result]]:
     """Make `f(query, row, like, dim, *numbers)` from `terms(b, q, x, *numbers)`; `like` has the row's dtype."""
 
     count = len(get_args(result)) or 1
 
-    def define(terms: Terms) -> Callable[..., Result]:
+    def define(terms: Summands) -> Callable[..., Result]:
         def emit(b: Emitter, query: Value, row: Value, like: Any, dim: Value, *given: Value) -> Value:
             combine = b.greatest if largest else b.fadd
             size = b.context.get_abi_sizeof(like)
             widen = b.uitofp if isinstance(like, ir.IntType) else b.fpext if size == 4 else lambda value, _: value
-            totals, start = [Vector(F64, 16)([0.0] * 16)] * count, I64(0)
+            totals = [Vector(F64, 16)([0.0] * 16)] * count
+            start = I64(0)
             for lanes in (16, 4, 1):
                 slots = [b.variable(total if lanes == 16 else b.fold(total, combine, lanes)) for total in totals]
                 wide, stored = (Vector(F64, lanes), Vector(like, lanes)) if lanes > 1 else (F64, like)
@@ -38,7 +53,8 @@ def _summed(result: type[Result], largest: bool = False, numbers: int = 0) -> Ca
                     spread = (b.splat(number, lanes) if lanes > 1 else number for number in given)
                     for slot, term in zip(slots, terms(b, q, x, *spread), strict=True):
                         b.update(slot, combine, term)
-                totals, start = [b.load(slot) for slot in slots], stop
+                totals = [b.load(slot) for slot in slots]
+                start = stop
             return tuple(totals) if count > 1 else totals[0]
 
         emit.__name__ = terms.__name__
@@ -55,9 +71,18 @@ def _gap(b: Emitter, q: Value, x: Value) -> Value:
     return b.math("fabs", b.fsub(q, x))
 
 
+def _positive_or(b: Emitter, value: Value, otherwise: float) -> Value:
+    return b.select(b.fcmp_ordered(">", value, constant(value, 0.0)), value, constant(value, otherwise))
+
+
 @_summed(float)
 def squared_gaps(b: Emitter, q: Value, x: Value) -> list[Value]:
     return [_square(b, b.fsub(q, x))]
+
+
+@_summed(float, numbers=1)
+def scaled_squared_gaps(b: Emitter, q: Value, x: Value, gain: Value) -> list[Value]:
+    return [_square(b, b.fmul(b.fsub(q, x), gain))]
 
 
 @_summed(float)
@@ -85,14 +110,22 @@ def products_and_norms(b: Emitter, q: Value, x: Value) -> list[Value]:
     return [b.fmul(q, x), _square(b, q), _square(b, x)]
 
 
-@_summed(float)
-def squared_root_gaps(b: Emitter, q: Value, x: Value) -> list[Value]:
-    return [_square(b, b.fsub(b.math("sqrt", q), b.math("sqrt", x)))]
+@_summed(tuple[float, float, float], numbers=2)
+def scaled_products_and_norms(b: Emitter, q: Value, x: Value, query_gain: Value, row_gain: Value) -> list[Value]:
+    q = b.fmul(q, query_gain)
+    x = b.fmul(x, row_gain)
+    return [b.fmul(q, x), _square(b, q), _square(b, x)]
+
+
+@_summed(float, numbers=1)
+def squared_root_gaps(b: Emitter, q: Value, x: Value, gain: Value) -> list[Value]:
+    return [_square(b, b.fmul(b.fsub(b.math("sqrt", q), b.math("sqrt", x)), gain))]
 
 
 @_summed(float)
 def chi_squares(b: Emitter, q: Value, x: Value) -> list[Value]:
-    return [b.fdiv(_square(b, b.fsub(q, x)), b.greatest(b.fadd(q, x), constant(q, 1e-300)))]
+    gap = b.fsub(q, x)  # its square could underflow
+    return [b.fmul(gap, b.fdiv(gap, _positive_or(b, b.fadd(q, x), 1.0)))]
 
 
 @_summed(tuple[float, float, float])
@@ -102,6 +135,14 @@ def overlap_and_masses(b: Emitter, q: Value, x: Value) -> list[Value]:
 
 @_summed(float)
 def divergences(b: Emitter, q: Value, x: Value) -> list[Value]:
-    zero = constant(q, 0.0)
-    ratio = b.fdiv(q, b.select(b.fcmp_ordered(">", x, zero), x, constant(q, KL_FLOOR)))
+    ratio = b.fdiv(q, _positive_or(b, x, KL_FLOOR))
     return [b.fmul(q, b.select(b.fcmp_ordered("<", ratio, constant(q, math.inf)), log(b, ratio), ratio))]
+
+
+@_summed(float)
+def divergences_by_logs(b: Emitter, q: Value, x: Value) -> list[Value]:
+    """As `divergences`, with twice the logarithms, for ratios that float64 cannot hold."""
+    gain = constant(q, 2.0**64)  # `log` takes no subnormal numbers
+    query_log = log(b, b.fmul(q, gain))
+    row_log = log(b, b.fmul(_positive_or(b, x, KL_FLOOR), gain))
+    return [b.fmul(q, b.fsub(query_log, row_log))]

@@ -1,1 +1,1 @@
-"""Exact structures that rule rows out by a cheap lower bound. `pca` is the shortest."""
+"""Exact structures that rule rows out by a cheap lower bound, and measure the rest. Start at `pca`, the shortest."""

@@ -6,26 +6,27 @@ from typing import ClassVar
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.indexes.finalists import Doubted
+from cbindex.indexes.candidates import PendingRows
 from cbindex.indexes.parameters import Parameters, parameter
 from cbindex.indexes.structure import Points, Request, Structure, Walk
-from cbindex.kernels.codes import RUN, UNBOUNDED, Coded, Codes, shape_for
 from cbindex.kernels.collector import Collector
 from cbindex.kernels.jit import kernel
 from cbindex.kernels.memory import address_of, aligned, lowest_bit
+from cbindex.kernels.quantised.codes import RUN, UNBOUNDED, Coded, Codes, shape_for
 from cbindex.kernels.simd import BLOCK, under
 from cbindex.kernels.structs import Struct
-from cbindex.learning.axes import Centring, Frame, Projector, principal_axes, spread_evenly
+from cbindex.learning.axes import Centring, CoordinateFrame, Projector, principal_axes, spread_evenly
 from cbindex.learning.lines import frame_of
 from cbindex.threads import in_parallel, slices
 
-_SAMPLE, _CHUNK = 8192, 4096
+_SAMPLE = 8192
+_CHUNK = 4096
 _MOST_AXES = 1024
 _GROWTH = 8
 
 
-class Reduced(Struct):
-    frame: Frame
+class PcaCodes(Struct):
+    frame: CoordinateFrame
     axes: int
     rounding: float  # how far float32 can move a projection, as a share of the centred point's length
     codes: Codes
@@ -38,16 +39,17 @@ class Pca(Structure):
     variance: float = parameter(0.95, "the share of the variance to keep", least=0, most=1)
 
     name: ClassVar[str] = "pca"
-    Arrays = Reduced
+    Arrays = PcaCodes
 
-    def build(self, points: Points, model: None, random: np.random.Generator) -> Reduced:
+    def build(self, points: Points, model: None, random: np.random.Generator) -> PcaCodes:
         centring, centred = Centring.fit(points[points.sample(_SAMPLE, random)])
         variances, axes = principal_axes(centred, self.axes or _MOST_AXES)
         enough = int(np.searchsorted(np.cumsum(variances), self.variance * (centred**2).sum(axis=1).mean())) + 1
         axes = axes[:, : self.axes or enough]
         levels, width = shape_for(axes.shape[1])
         parts = [spread_evenly(axes[:, level * width : (level + 1) * width], width, random) for level in range(levels)]
-        frame, rounding = frame_of(centring, np.hstack(parts), levels), 1e-6 * math.sqrt(points.dim * levels * width)
+        frame = frame_of(centring, np.hstack(parts), levels)
+        rounding = 1e-6 * math.sqrt(points.dim * levels * width)
         coded = Coded.empty(len(points), levels, width, as_rows=True)
 
         def encode(part: slice) -> None:
@@ -57,39 +59,47 @@ class Pca(Structure):
             coded.errors[part] += np.minimum(rounding * lengths, UNBOUNDED)
 
         in_parallel(encode, slices(len(points), _CHUNK))
-        return Reduced(frame, axes.shape[1], rounding, Codes.pack(coded))
+        return PcaCodes(frame, axes.shape[1], rounding, Codes.pack(coded))
 
-    def walk(self, arrays: Reduced, model: None, search: Parameters, request: Request) -> Walk:
-        frame, scores = arrays.frame, aligned((RUN * BLOCK,), np.float32)
+    def walk(self, arrays: PcaCodes, model: None, search: Parameters, request: Request) -> Walk:
+        frame = arrays.frame
+        scores = aligned((RUN * BLOCK,), np.float32)
         asked = Coded.empty(1, len(frame.variances), frame.width)
-        return Walk(_search, Filter(arrays, request.rows, frame.projector(), asked, Doubted.empty(), scores))
+        return Walk(_search, Filter(arrays, request.rows, frame.projector(), asked, PendingRows.empty(), scores))
 
 
 class Filter(Struct):
-    reduced: Reduced
+    reduced: PcaCodes
     rows: int
     projector: Projector
     asked: Coded
-    doubted: Doubted
+    pending: PendingRows
     scores: Array  # float32 (RUN * BLOCK,)
 
 
 @kernel(reassociate=True)
 def _search(state: Filter, found: Collector) -> None:
-    projector, codes, doubted, scores = state.projector, state.reduced.codes, state.doubted, address_of(state.scores)
-    scale, blocks = state.reduced.frame.centring.scale, len(codes.errors)
+    projector = state.projector
+    codes = state.reduced.codes
+    pending = state.pending
+    scores = address_of(state.scores)
+    scale = state.reduced.frame.centring.scale
+    blocks = len(codes.errors)
     for q in range(found.size()):
         projector.load(0, found.queries.points, q, 1.0)
         projector.rotate(1)
         projector.encode(0, state.asked, 0)
-        square, block = 0.0, 0
+        square = 0.0
+        block = 0
         for j in range(projector.centred.shape[1]):
             square += np.float64(projector.centred[0, j]) ** 2
         error = state.asked.errors[0] + state.reduced.rounding * math.sqrt(square)
         while block < blocks:
-            radius, last = min(found.reach(q) * scale * (1 + 1e-5) + error, 1e19), min(_GROWTH * block + RUN, blocks)
-            limit, slope = np.float32(radius * radius), np.float32(2 * radius)
-            while block < last and not doubted.is_full():
+            radius = min(found.reach(q) * scale * (1 + 1e-5) + error, 1e19)
+            last = min(_GROWTH * block + RUN, blocks)
+            limit = np.float32(radius * radius)
+            slope = np.float32(2 * radius)
+            while block < last and not pending.is_full():
                 count = min(RUN, last - block)
                 alive, norm = codes.sift(state.asked, 0, block, count, limit, slope, scores)
                 while alive:
@@ -101,7 +111,7 @@ def _search(state: Filter, found: Collector) -> None:
                         passing &= passing - 1
                         if found.admits(q, BLOCK * block + place):
                             gap = math.sqrt(max(state.scores[place] + norm, 0.0)) - error - codes.errors[block + i]
-                            doubted.waiting.add(0, BLOCK * block + place, max(gap, 0.0))
+                            pending.waiting.add(0, BLOCK * block + place, max(gap, 0.0))
                 block += count
-            doubted.settle(found, q, scale * (1 + 1e-5), 0.0, 1.0)
+            pending.refine(found, q, scale * (1 + 1e-5), 0.0, 1.0)
         found.count(state.rows, 0)

@@ -8,18 +8,19 @@ import numpy as np
 from cbindex.arrays import Array
 from cbindex.indexes.parameters import Parameters, parameter
 from cbindex.indexes.structure import Points, Request, Structure, Walk
-from cbindex.indexes.trees.blocks import LANES, point_scores
-from cbindex.indexes.trees.chart import Chart
+from cbindex.indexes.trees.common.blocks import LANES, point_scores
+from cbindex.indexes.trees.common.transform import Transform
 from cbindex.kernels.collector import Collector
 from cbindex.kernels.jit import inline, kernel
 from cbindex.kernels.memory import address_of, lowest_bit
 from cbindex.kernels.sparse import starts_of
-from cbindex.kernels.structs import Struct
+from cbindex.kernels.structs import Struct, stored_as
 from cbindex.learning.axes import without_outliers
 from cbindex.metrics.metric import Metric
 from cbindex.threads import slices
 
-_SAMPLE, _CHUNK = 8192, 16_384
+_SAMPLE = 8192
+_CHUNK = 16_384
 _ROUNDING = 1e-6  # of a height
 
 
@@ -51,8 +52,8 @@ class Pyramids(Struct):
     starts: Array  # int64 (2 * dim + 1,)
     heights: Array  # float32 (rows,), rising in each pyramid
     rows: Array  # int32 (rows,)
-    chart: Chart
-    blocks: Array  # float32 (blocks, dim, 16): the points in the chart, in the same order
+    transform: Transform = stored_as("chart")
+    blocks: Array  # float32 (blocks, dim, 16): the transformed points, in the same order
 
 
 class Pyramid(Structure):
@@ -67,9 +68,9 @@ class Pyramid(Structure):
         return metric.p is not None
 
     def build(self, points: Points, model: None, random: np.random.Generator) -> Pyramids:
-        chart = Chart.fit(points, random)
+        transform = Transform.fit(points, random)
         lows, medians, highs = np.quantile(without_outliers(points[points.sample(_SAMPLE, random)]), (0, 0.5, 1), 0)
-        spans = np.where(highs > lows, highs - lows, 2 / chart.centring.scale)
+        spans = np.where(highs > lows, highs - lows, 2 / transform.centring.scale)
         lows = np.where(highs > lows, lows, lows - spans / 2)  # a constant axis must not decide every key
         middles = np.clip((medians - lows) / spans, 0.01, 0.99) if self.skew else np.full(points.dim, 0.5)
         cube = Cube(lows, spans, -1 / np.log2(middles))
@@ -78,9 +79,9 @@ class Pyramid(Structure):
         heights = heights.astype(np.float32)
         rows = np.argsort(pyramids << 32 | heights.view(np.uint32), kind="stable").astype(np.int32)
         padded = np.pad(rows, (0, -len(rows) % LANES))
-        blocks = chart.coordinates(points)[padded].reshape(-1, LANES, points.dim).transpose(0, 2, 1)
+        blocks = transform.coordinates(points)[padded].reshape(-1, LANES, points.dim).transpose(0, 2, 1)
         starts = starts_of(np.bincount(pyramids, minlength=2 * points.dim))
-        return Pyramids(cube, starts, heights[rows], rows, chart, np.ascontiguousarray(blocks))
+        return Pyramids(cube, starts, heights[rows], rows, transform, np.ascontiguousarray(blocks))
 
     def walk(self, arrays: Pyramids, model: None, search: Parameters, request: Request) -> Walk:
         dim = arrays.blocks.shape[1]
@@ -93,16 +94,20 @@ class Box(Struct):
     tops: Array  # float64 (2 * dim,): the greatest height of the box in each pyramid
     read: Array  # int64 (2 * dim, 2): the run of each pyramid that has been read
     work: Array  # float64 (dim,)
-    query: Array  # float32 (1, dim), in the chart
+    query: Array  # float32 (1, dim), transformed
     scores: Array  # float32 (16,)
 
     @inline
     def stretch(self, points: Array, q: int, radius: float) -> float:
         """Set `tops` for the box of this radius, and return its least height."""
-        cube, dim, floor = self.pyramids.cube, points.shape[1], 0.0
+        cube = self.pyramids.cube
+        dim = points.shape[1]
+        floor = 0.0
         for axis in range(dim):
             low, high = cube.place_one(axis, points[q, axis] - radius), cube.place_one(axis, points[q, axis] + radius)
-            self.tops[axis], self.tops[dim + axis], floor = _ROUNDING - low, high + _ROUNDING, max(floor, low, -high)
+            self.tops[axis] = _ROUNDING - low
+            self.tops[dim + axis] = high + _ROUNDING
+            floor = max(floor, low, -high)
         return floor - _ROUNDING
 
     @inline
@@ -116,9 +121,13 @@ class Box(Struct):
 
     @inline
     def scan(self, found: Collector, q: int, start: int, stop: int, margin: float) -> None:
-        chart, blocks, scores = self.pyramids.chart, self.pyramids.blocks, self.scores
+        transform = self.pyramids.transform
+        blocks = self.pyramids.blocks
+        scores = self.scores
         found.count(stop - start, int(stop > start))
-        limit, query, p = chart.limit(found.reach(q), margin), address_of(self.query), np.float32(chart.p)
+        limit = transform.limit(found.reach(q), margin)
+        query = address_of(self.query)
+        p = np.float32(transform.p)
         for block in range(start // LANES, -(-stop // LANES) if stop > start else 0):
             first = LANES * block
             pending = (1 << min(stop - first, LANES)) - (1 << max(start - first, 0))
@@ -128,17 +137,19 @@ class Box(Struct):
                 pending &= pending - 1
                 if scores[lane] <= limit:
                     found.offer(q, self.pyramids.rows[first + lane])
-                    limit = chart.limit(found.reach(q), margin)
+                    limit = transform.limit(found.reach(q), margin)
 
 
 @kernel
 def _search(box: Box, found: Collector) -> None:
-    points, read, chart = found.queries.points, box.read, box.pyramids.chart
+    points = found.queries.points
+    read = box.read
+    transform = box.pyramids.transform
     for q in range(found.size()):
-        margin = chart.place(points, q, box.work, box.query, 0)
+        margin = transform.place(points, q, box.work, box.query, 0)
         for pyramid in range(len(read)):
             read[pyramid, 0] = read[pyramid, 1] = 0
-        radius = min(found.reach(q), 1e-3 / chart.centring.scale) if found.results.k else found.reach(q)
+        radius = min(found.reach(q), 1e-3 / transform.centring.scale) if found.results.k else found.reach(q)
         while True:
             floor = box.stretch(points, q, radius)
             for pyramid in range(len(read)):
@@ -146,10 +157,11 @@ def _search(box: Box, found: Collector) -> None:
                     start, stop = box.find(pyramid, floor), box.find(pyramid, box.tops[pyramid])
                     low, high = read[pyramid, 0], read[pyramid, 1]
                     low, high = (low, high) if low < high else (start, start)
-                    read[pyramid, 0], read[pyramid, 1] = min(start, low), max(stop, high)
+                    read[pyramid, 0] = min(start, low)
+                    read[pyramid, 1] = max(stop, high)
                     for first, last in ((min(start, low), low), (high, max(stop, high))):
                         box.scan(found, q, first, last, margin)
             if found.reach(q) <= radius:  # k rows in the box are not enough: a nearer one may lie just outside
                 break
-            whole = radius * chart.centring.scale > 1e3
+            whole = radius * transform.centring.scale > 1e3
             radius = found.reach(q) if whole else min(found.reach(q), 3 * radius)

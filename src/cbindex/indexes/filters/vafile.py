@@ -11,13 +11,13 @@ from typing import ClassVar
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.indexes.finalists import Doubted
+from cbindex.indexes.candidates import PendingRows
 from cbindex.indexes.parameters import Parameters, parameter
 from cbindex.indexes.structure import Points, Request, Structure, Walk
 from cbindex.kernels.collector import Collector
 from cbindex.kernels.jit import inline, kernel
-from cbindex.kernels.lookups import ENTRIES, TableCodes, TableReader
 from cbindex.kernels.memory import address_of, lowest_bit
+from cbindex.kernels.quantised.lookups import ENTRIES, TableCodes, TableReader
 from cbindex.kernels.simd import BLOCK
 from cbindex.kernels.structs import Struct
 from cbindex.learning.axes import one_blas_thread, principal_axes, without_outliers
@@ -25,8 +25,10 @@ from cbindex.metrics import sums
 from cbindex.metrics.metric import Metric
 from cbindex.threads import in_parallel, slices
 
-_SAMPLE, _CHUNK = 8192, 8192
-_MOST_BITS, _TABLE_BITS = 8, 4
+_SAMPLE = 8192
+_CHUNK = 8192
+_MOST_BITS = 8
+_TABLE_BITS = 4
 _GROWTH = 6
 
 
@@ -54,7 +56,9 @@ class VaFile(Structure):
 
     def build(self, points: Points, model: None, random: np.random.Generator) -> Slices:
         sample = points[points.sample(_SAMPLE, random)]
-        mean, rotation, bits = np.empty(0), np.empty((0, 0)), np.full(points.dim, self.bits)
+        mean = np.empty(0)
+        rotation = np.empty((0, 0))
+        bits = np.full(points.dim, self.bits)
         spread = float(points.dim)
         if self.plus:
             sample = without_outliers(sample)
@@ -62,7 +66,8 @@ class VaFile(Structure):
             variances, axes = principal_axes(sample - mean)
             bits = share_bits(variances, self.bits * points.dim)
             spread = float(np.sqrt(variances / (variances[0] or 1)).sum())
-            bits, rotation = bits[bits > 0], np.ascontiguousarray(axes.T[bits > 0])
+            rotation = np.ascontiguousarray(axes.T[bits > 0])
+            bits = bits[bits > 0]
 
         def columns(rows: Array) -> Array:
             return rotation @ (rows - mean).T if self.plus else np.ascontiguousarray(rows.T)
@@ -71,7 +76,8 @@ class VaFile(Structure):
             _encode(marks, bits, columns(points[part]), codes[part])
 
         marks = np.full((len(bits), 2 ** max(bits.max(), _TABLE_BITS) + 1), np.inf)
-        marks[:, 0], codes = -np.inf, np.empty((len(points), len(bits)), np.uint8)
+        marks[:, 0] = -np.inf
+        codes = np.empty((len(points), len(bits)), np.uint8)
         with one_blas_thread():
             for axis, values in enumerate(columns(sample)):
                 marks[axis, 1 : 2 ** bits[axis]] = _inner_marks(np.sort(values), 2 ** bits[axis], self.plus)
@@ -82,10 +88,11 @@ class VaFile(Structure):
         return Slices(mean, rotation, marks, coarse_marks, spread, coarse, codes if dropped.any() else codes[:0])
 
     def walk(self, arrays: Slices, model: None, search: Parameters, request: Request) -> Walk:
-        axes, p = len(arrays.marks), request.metric.p or 2.0
+        axes = len(arrays.marks)
+        p = request.metric.p or 2.0
         budget = int(np.clip(20 * arrays.spread ** min(2 / p, 1), 254, 60_000))
         scratch = np.zeros(axes), np.zeros(len(arrays.mean))
-        return Walk(_search, Passes(arrays, arrays.coarse.reader(), Doubted.empty(), p, budget, *scratch))
+        return Walk(_search, Passes(arrays, arrays.coarse.reader(), PendingRows.empty(), p, budget, *scratch))
 
 
 def share_bits(variances: Array, total: int) -> Array:
@@ -121,7 +128,7 @@ def _encode(marks: Array, bits: Array, columns: Array, codes: Array) -> None:
 class Passes(Struct):
     slices: Slices
     reader: TableReader
-    doubted: Doubted
+    pending: PendingRows
     p: float
     budget: int  # what the entries of a row at the reach sum to
     query: Array  # float64 (axes,)
@@ -130,7 +137,9 @@ class Passes(Struct):
     @inline
     def load(self, points: Array, q: int) -> float:
         """Returns a bound on the rounding in the rotation of the query, and of rows near it."""
-        mean, centred, size = self.slices.mean, self.centred, 0.0
+        mean = self.slices.mean
+        centred = self.centred
+        size = 0.0
         for j in range(len(mean)):
             centred[j] = points[q, j] - mean[j]
             size += abs(centred[j])
@@ -149,14 +158,16 @@ class Passes(Struct):
 
     @inline
     def tabulate(self, scale: float) -> None:
-        marks, tables = self.slices.coarse_marks, self.reader.tables
+        marks = self.slices.coarse_marks
+        tables = self.reader.tables
         for axis in range(len(marks)):
             for entry in range(ENTRIES):
                 tables[axis, entry] = int(min(self.share(axis, marks[axis, entry], marks[axis, entry + 1], scale), 255))
 
     @inline
     def fine_sum(self, row: int, scale: float) -> float:
-        marks, total = self.slices.marks, 0.0
+        marks = self.slices.marks
+        total = 0.0
         for axis in range(len(marks)):
             code = self.slices.fine[row, axis]
             total += self.share(axis, marks[axis, code], marks[axis, code + 1], scale)
@@ -165,25 +176,31 @@ class Passes(Struct):
 
 @kernel
 def _search(passes: Passes, found: Collector) -> None:
-    reader, doubted, budget, blocks = passes.reader, passes.doubted, passes.budget, len(passes.slices.coarse.blocks)
+    reader = passes.reader
+    pending = passes.pending
+    budget = passes.budget
+    blocks = len(passes.slices.coarse.blocks)
     for q in range(found.size()):
-        slack, block, tabulated = passes.load(found.queries.points, q), 0, -1.0
+        slack = passes.load(found.queries.points, q)
+        block = 0
+        tabulated = -1.0
         while block < blocks:
             scale = 1 / (found.reach(q) * (1 + 1e-6) + slack + 1e-160)
             if scale != tabulated:
                 passes.tabulate(scale)
                 tabulated = scale
             last = min(_GROWTH * block + 1 if scale else block + 1, blocks)
-            while block < last and not doubted.is_full():
+            while block < last and not pending.is_full():
                 passing = reader.sift(block, budget)
                 while passing:
                     place = lowest_bit(passing)
                     passing &= passing - 1
-                    row, total = BLOCK * block + place, float(reader.sums[place])
+                    row = BLOCK * block + place
+                    total = float(reader.sums[place])
                     if found.admits(q, row):
                         total = passes.fine_sum(row, scale) if len(passes.slices.fine) else total
                         if total <= budget:
-                            doubted.waiting.add(0, row, total / budget)
+                            pending.waiting.add(0, row, total / budget)
                 block += 1
-            doubted.settle(found, q, scale, slack, passes.p)
+            pending.refine(found, q, scale, slack, passes.p)
         found.count(passes.slices.coarse.count, 0)

@@ -4,10 +4,10 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.indexes.ivf.ivf import default_lists
-from cbindex.kernels.codes import Coded, Codes
 from cbindex.kernels.jit import inline, kernel
-from cbindex.kernels.lists import Lists
 from cbindex.kernels.memory import address_of, prefetch_bytes, squared_byte_gaps
+from cbindex.kernels.quantised.codes import Coded, Codes
+from cbindex.kernels.quantised.lists import Lists
 from cbindex.learning.kmeans import Centres, lloyd, neighbours
 from cbindex.threads import in_parallel, slices
 

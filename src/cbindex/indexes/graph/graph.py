@@ -10,11 +10,11 @@ from cbindex.indexes.graph.build import WIDTH, clusters_of, entrances, link, mos
 from cbindex.indexes.graph.records import MOST_LINKS, TAIL_WEIGHT, heads_of, records_of
 from cbindex.indexes.graph.walk import Beam, Network, walk_beam
 from cbindex.indexes.parameters import Parameters, parameter
-from cbindex.indexes.scoring import QuickAxes, Ruler, lifts, typical_length
+from cbindex.indexes.scoring import QuickAxes, ScoreMap, norm_terms, typical_length
 from cbindex.indexes.structure import Points, Request, Structure, Walk, Work, geometric
-from cbindex.kernels.codes import shape_for
+from cbindex.kernels.quantised.codes import shape_for
 from cbindex.kernels.structs import Struct
-from cbindex.learning.axes import Centring, Frame, principal_axes, spread_evenly
+from cbindex.learning.axes import Centring, CoordinateFrame, principal_axes, spread_evenly
 from cbindex.metrics.metric import Metric
 from cbindex.threads import in_parallel, slices
 
@@ -28,8 +28,8 @@ _CHUNK = 2048
 
 class GraphCoding(Struct):
     axes: int
-    linking: Frame  # the leading axes in falling levels, for finding neighbours
-    recording: Frame  # the same, evenly mixed, for the records
+    linking: CoordinateFrame  # the leading axes in falling levels, for finding neighbours
+    recording: CoordinateFrame  # the same, evenly mixed, for the records
     quick: QuickAxes  # those of `recording`
     length: float  # see `typical_length`
 
@@ -60,10 +60,10 @@ class Graph(Structure):
         count = -(-max(min(max(needed, _USUAL_AXES), axes.shape[1]), _FEWEST_AXES) // 8) * 8
         levels, width = shape_for(count)
         mixed = np.pad(spread_evenly(axes[:, :count], count, random), ((0, 0), (0, levels * width - count)))
-        linking = Frame.of_axes(
+        linking = CoordinateFrame.of_axes(
             centring, axes[:, : max(min(count, linked) // WIDTH, 2) * WIDTH], variances, WIDTH, random
         )
-        recording, quick = Frame.of_matrix(centring, mixed, width), QuickAxes.of(centring, mixed)
+        recording, quick = CoordinateFrame.of_matrix(centring, mixed, width), QuickAxes.of(centring, mixed)
         return GraphCoding(count, linking, recording, quick, typical_length(sample, points.metric))
 
     def build(self, points: Points, model: GraphCoding, random: np.random.Generator) -> Network:
@@ -79,15 +79,15 @@ class Graph(Structure):
         central = most_central(values[:, :WIDTH], centres, homes)
         del values
         starts = points[rows[central]]
-        offsets = -lifts(starts, model.recording.centring.scale, model.length)
+        offsets = -norm_terms(starts, model.recording.centring.scale, model.length)
         lists = entrances(central, model.recording.project(starts), offsets, model.recording.width, random)
         twins = _twins(nodes) if len(rows) < len(nodes) else np.empty(0, np.int32)
         return Network(model.axes, records_of(heads[rows], links, rows), twins, nodes, lists)
 
     def walk(self, arrays: Network, model: GraphCoding, search: Search, request: Request) -> Walk:
         width = min(max(search.beam or 0, request.k), MOST_LINKS * len(arrays.records))
-        ruler = Ruler(model.quick.centring.scale, model.length, np.zeros(request.capacity))
-        return Walk(walk_beam, Beam.prepare(arrays, model.quick.projector(), ruler, width, request.k))
+        score_map = ScoreMap(model.quick.centring.scale, model.length, np.zeros(request.capacity))
+        return Walk(walk_beam, Beam.prepare(arrays, model.quick.projector(), score_map, width, request.k))
 
     def efforts(self, arrays: Network, rows: int, k: int) -> Iterator[int]:
         least = max(k, _NARROWEST_BEAM)
@@ -109,7 +109,7 @@ def _encode(points: Points, coding: GraphCoding) -> tuple[Array, Array]:
         with np.errstate(over="ignore"):
             centred = (block - centring.mean) * centring.scale
             tails = np.clip(np.einsum("ij,ij->i", centred, centred) - np.einsum("ij,ij->i", mixed, mixed), 0, 1e30)
-        heads[part] = heads_of(mixed, TAIL_WEIGHT * tails - lifts(block, centring.scale, coding.length))
+        heads[part] = heads_of(mixed, TAIL_WEIGHT * tails - norm_terms(block, centring.scale, coding.length))
 
     in_parallel(encode_part, slices(len(points), _CHUNK))
     return values, heads

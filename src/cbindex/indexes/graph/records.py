@@ -7,9 +7,9 @@ bytes[axes / 8][32]; and the node's own head: int8[axes], a float32 scale and a 
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.kernels.edges import code_edge, pack_terms
 from cbindex.kernels.jit import inline, kernel
 from cbindex.kernels.memory import LINE, address_of, aligned, prefetch_bytes
+from cbindex.kernels.quantised.edges import code_edge, pack_terms
 from cbindex.kernels.simd import BLOCK
 from cbindex.threads import in_parallel, slices
 

@@ -7,14 +7,14 @@ import numpy as np
 from cbindex.arrays import Array
 from cbindex.indexes.graph.records import MOST_LINKS, SIGNS, TAIL_WEIGHT, TERMS, head_start
 from cbindex.indexes.graph.stop_rule import STRETCH, Horizon
-from cbindex.indexes.scoring import QuickProjector, Ruler, rerank
-from cbindex.kernels.codes import RUN, Coded
+from cbindex.indexes.scoring import QuickProjector, ScoreMap, rerank
 from cbindex.kernels.collector import Collector
-from cbindex.kernels.edges import MIDDLE_ENTRY, estimate, fill_tables
 from cbindex.kernels.jit import inline, kernel
-from cbindex.kernels.lists import Lists
-from cbindex.kernels.lookups import ENTRIES, add_entries, byte_product
 from cbindex.kernels.memory import address_of, aligned, lowest_bit, prefetch_bytes, read
+from cbindex.kernels.quantised.codes import RUN, Coded
+from cbindex.kernels.quantised.edges import MIDDLE_ENTRY, estimate, fill_tables
+from cbindex.kernels.quantised.lists import Lists
+from cbindex.kernels.quantised.lookups import ENTRIES, add_entries, byte_product
 from cbindex.kernels.shortlist import NO_LIMIT, Shortlist, whole_blocks
 from cbindex.kernels.simd import BLOCK, least_slot
 from cbindex.kernels.structs import Struct
@@ -36,7 +36,7 @@ class Network(Struct):
 class Beam(Struct):
     network: Network
     projector: QuickProjector
-    ruler: Ruler
+    score_map: ScoreMap
     shortlist: Shortlist
     width: int
     spreads: float  # see `rerank`
@@ -51,12 +51,12 @@ class Beam(Struct):
     trail: Array  # int32: every node seen, in order
 
     @classmethod
-    def prepare(cls, network: Network, projector: QuickProjector, ruler: Ruler, width: int, k: int) -> "Beam":
+    def prepare(cls, network: Network, projector: QuickProjector, score_map: ScoreMap, width: int, k: int) -> "Beam":
         count, gates = len(network.records), network.entrances.centres
         return cls(
             network,
             projector,
-            ruler,
+            score_map,
             Shortlist.empty(1, width),
             width,
             spreads=1.7 + 0.5 * math.log2(max(width / max(k, 5), 1)),
@@ -66,7 +66,7 @@ class Beam(Struct):
             gate_scores=aligned((BLOCK * gates.blocks.shape[1],), np.float32),
             scores=aligned((RUN * BLOCK,), np.float32),
             frontier=Shortlist.empty(1, width + max(k, width // 2)),  # a node may be in it several times
-            horizon=Horizon.prepare(width, k, 0.5 if ruler.length else 0.0),
+            horizon=Horizon.prepare(width, k, 0.5 if score_map.length else 0.0),
             seen=np.zeros(count // 32 + 1, np.uint32),
             trail=np.zeros(count + 1, np.int32),
         )
@@ -132,7 +132,7 @@ class Beam(Struct):
 def walk_beam(beam: Beam, found: Collector) -> None:
     network, points, hidden = beam.network, found.queries.points, found.queries.hidden
     for q in range(found.size()):
-        query = beam.projector.project(points, q, beam.ruler.start(points, q))
+        query = beam.projector.project(points, q, beam.score_map.start(points, q))
         skipped = 0
         for place in range(hidden.shape[1]):
             skipped = beam.visit(network.nodes[hidden[q, place]], skipped)
@@ -141,7 +141,7 @@ def walk_beam(beam: Beam, found: Collector) -> None:
         beam.shortlist.restart(0)
         beam.frontier.restart(0)
         norm = beam.norm(query)
-        beam.horizon.restart(norm, -np.inf if found.results.k else beam.ruler.score(q, found.reach(q)) - norm)
+        beam.horizon.restart(norm, -np.inf if found.results.k else beam.score_map.score(q, found.reach(q)) - norm)
         while done < count:
             _expand(beam, found, q, beam.trail[done], query, step)
             done += 1
@@ -150,7 +150,7 @@ def walk_beam(beam: Beam, found: Collector) -> None:
         for place in range(count):
             beam.seen[beam.trail[place] >> 5] = 0
         found.count(count * MOST_LINKS, count)
-        rerank(found, q, beam.ruler, beam.shortlist, 0, network.nodes[:0], beam.spreads)
+        rerank(found, q, beam.score_map, beam.shortlist, 0, network.nodes[:0], beam.spreads)
 
 
 @inline

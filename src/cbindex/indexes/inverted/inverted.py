@@ -21,7 +21,8 @@ from cbindex.kernels.sparse import SparseRows, starts_of
 from cbindex.kernels.structs import Struct
 from cbindex.metrics.metric import Metric
 
-_LOOKAHEAD = 2  # lists
+_LOOKAHEAD = 2  # lists that are prefetched: more hide more latency, but push each other out of the cache
+_UNKNOWN = np.float32(-1e37)  # the key of a row whose sums say nothing
 
 
 class Inverted(Structure):
@@ -29,7 +30,8 @@ class Inverted(Structure):
 
     name: ClassVar[str] = "inverted"
     Arrays = Postings
-    least_rows, takes_sparse = 2, True
+    least_rows = 2
+    takes_sparse = True
 
     def serves(self, metric: Metric) -> bool:
         return metric.p is not None or metric.name in ("dot", "asmk")
@@ -48,8 +50,9 @@ class Inverted(Structure):
         keys = aligned((whole_blocks(request.rows),), np.float32)
         keys[:] = np.inf
         terms = Terms(metric.name == "mahalanobis", metric.space.root, metric.scales)
-        scratch = np.empty((len(scales), 2), np.int64), np.zeros(request.rows), keys
-        return Walk(_search, Accumulator(arrays, request.shared["scoring"], terms, scales, *scratch))
+        matches = np.empty((len(scales), 2), np.int64)
+        totals = np.zeros(request.rows)
+        return Walk(_search, Accumulator(arrays, request.shared["scoring"], terms, scales, matches, totals, keys))
 
     def nanoseconds(self, arrays: Postings, work: Work, batch: int) -> float:
         return 2 * work.rows + len(arrays.rows) ** 2 / (work.rows * max(len(arrays.columns), 1))
@@ -59,10 +62,12 @@ def transposed(rows: SparseRows) -> Postings:
     if rows.dim <= 4 * len(rows.columns):
         counts = np.bincount(rows.columns, minlength=rows.dim)
         columns = np.flatnonzero(counts)
-        lists, counts = (np.cumsum(counts > 0, dtype=np.int32) - np.int32(1))[rows.columns], counts[columns]
+        lists = (np.cumsum(counts > 0, dtype=np.int32) - np.int32(1))[rows.columns]
+        counts = counts[columns]
     else:
         columns, lists, counts = np.unique(rows.columns, return_inverse=True, return_counts=True)
-    starts, owners = starts_of(counts), np.empty(len(lists), np.uint32)
+    starts = starts_of(counts)
+    owners = np.empty(len(lists), np.uint32)
     postings = Postings(
         columns.astype(np.int32), starts, owners, np.empty_like(rows.values), np.empty_like(rows.payloads)
     )
@@ -76,7 +81,8 @@ def _transpose(rows: SparseRows, lists: Array, cursors: Array, postings: Posting
         for entry in range(rows.starts[row], rows.starts[row + 1]):
             place = cursors[lists[entry]]
             cursors[lists[entry]] = place + 1
-            postings.rows[place], postings.values[place] = row, rows.values[entry]
+            postings.rows[place] = row
+            postings.values[place] = rows.values[entry]
             for byte in range(rows.payloads.shape[1]):
                 postings.payloads[place, byte] = rows.payloads[entry, byte]
 
@@ -90,16 +96,19 @@ class Terms(Struct):
 
     @inline
     def span(self, found: Collector, q: int) -> tuple[int, int]:
-        dim, starts = found.queries.given.shape[1], found.queries.terms.starts
+        dim = found.queries.given.shape[1]
+        starts = found.queries.terms.starts
         return (0, dim) if dim else (starts[q], starts[q + 1])
 
     @inline
     def term(self, found: Collector, q: int, place: int) -> tuple[int, float]:
-        queries, column = found.queries, place
+        queries = found.queries
+        column = place
         if queries.given.shape[1]:
             value = queries.points[q, place] if self.embedded else queries.given[q, place]
         else:
-            column, value = queries.terms.columns[place], queries.terms.values[place]
+            column = queries.terms.columns[place]
+            value = queries.terms.values[place]
         if self.root:
             value = np.sqrt(value / 2)
         return column, value * self.scales[column] if len(self.scales) else value
@@ -117,14 +126,16 @@ class Accumulator(Struct):
 
 @kernel(reassociate=True)
 def _search(state: Accumulator, found: Collector) -> None:
-    scoring, totals, keys = state.scoring, state.totals, state.keys
+    scoring = state.scoring
+    totals = state.totals
+    keys = state.keys
     for q in range(found.size()):
         lists, size = _match(state, found, q)
         _accumulate(state, found, q, lists)
         unit = scoring.unit(size)
         for row in range(len(totals)):
             key = scoring.key(row, totals[row], size) * unit
-            keys[row] = min(key, 1e37) if key > -1e37 else -1e37  # also where overflow has made it NaN
+            keys[row] = min(key, 1e37) if key > -1e37 else -1e37  # NaN too becomes _UNKNOWN
         for row in range(len(totals) if found.restricts() else 0):
             keys[row] = keys[row] if found.admits(q, row) else np.inf
         _refine(state, found, q, size, unit)
@@ -135,37 +146,50 @@ def _search(state: Accumulator, found: Collector) -> None:
 @inline
 def _match(state: Accumulator, found: Collector, q: int) -> tuple[int, float]:
     """Find the lists of the query's terms. Returns their number, and the query's size as the scoring measures it."""
-    postings, (first, last) = state.postings, state.terms.span(found, q)
-    size, home, lists = 0.0, 0, 0
+    postings = state.postings
+    first, last = state.terms.span(found, q)
+    size = 0.0
+    list_no = 0
+    lists = 0
     for place in range(first, last):
         column, value = state.terms.term(found, q, place)
         size = state.scoring.grow(size, value)
-        home = postings.find(column, home)
-        if value and home < len(postings.columns) and postings.columns[home] == column:
-            state.matches[lists, 0], state.matches[lists, 1], lists = home, place, lists + 1
+        list_no = postings.find(column, list_no)
+        if value and list_no < len(postings.columns) and postings.columns[list_no] == column:
+            state.matches[lists, 0] = list_no
+            state.matches[lists, 1] = place
+            lists += 1
     return lists, size
 
 
 @inline
 def _accumulate(state: Accumulator, found: Collector, q: int, lists: int) -> None:
-    postings, totals, scoring, visited = state.postings, state.totals, state.scoring, 0
+    postings = state.postings
+    totals = state.totals
+    scoring = state.scoring
+    visited = 0
     for match in range(lists):
         postings.expect(state.matches[min(match + _LOOKAHEAD, lists - 1), 0])
-        home, place = state.matches[match, 0], state.matches[match, 1]
-        value, scale = state.terms.term(found, q, place)[1], state.scales[home]
+        list_no = state.matches[match, 0]
+        place = state.matches[match, 1]
+        value = state.terms.term(found, q, place)[1]
+        scale = state.scales[list_no]
         payload = address_of(found.queries.terms.payloads, place)
-        for entry in range(np.uint64(postings.starts[home]), np.uint64(postings.starts[home + 1])):
+        for entry in range(np.uint64(postings.starts[list_no]), np.uint64(postings.starts[list_no + 1])):
             row = postings.rows[entry]
             totals[row] = scoring.add(totals[row], value, scale, postings, entry, payload)
-        visited += postings.starts[home + 1] - postings.starts[home]
+        visited += postings.starts[list_no + 1] - postings.starts[list_no]
     found.count(min(visited, len(totals)), lists)
 
 
 @inline
 def _refine(state: Accumulator, found: Collector, q: int, size: float, unit: float) -> None:
     """First the k rows with the least keys, then any other that their distances leave in doubt."""
-    scoring, keys, results = state.scoring, address_of(state.keys), found.results
-    done, limit = np.float32(-np.inf), cutoff(keys, len(state.keys), results.k, 1) if results.k else NO_LIMIT
+    scoring = state.scoring
+    keys = address_of(state.keys)
+    results = found.results
+    done = np.float32(-np.inf)
+    limit = cutoff(keys, len(state.keys), results.k, 1) if results.k else NO_LIMIT
     for _ in range(2 if results.k else 1):
         bound = _key_bound(scoring, results.bounds[q], size, unit)
         for first in range(0, len(state.keys), BLOCK):
@@ -173,14 +197,15 @@ def _refine(state: Accumulator, found: Collector, q: int, size: float, unit: flo
             while passing:
                 row = first + lowest_bit(passing)
                 passing &= passing - 1
-                apart = scoring.apart()
-                if state.totals[row] == 0 and not np.isnan(apart):
-                    if apart <= results.bounds[q]:
-                        found.accept(q, row, apart)
+                distance = scoring.disjoint_distance()
+                if state.totals[row] == 0 and not np.isnan(distance) and state.keys[row] > _UNKNOWN:
+                    if distance <= results.bounds[q]:
+                        found.accept(q, row, distance)
                 elif state.keys[row] < bound:
                     found.refine(q, row)
                     bound = _key_bound(scoring, results.bounds[q], size, unit)
-        done, limit = limit, NO_LIMIT
+        done = limit
+        limit = NO_LIMIT
 
 
 @inline

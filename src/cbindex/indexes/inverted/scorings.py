@@ -1,6 +1,7 @@
 """How an inverted file adds up postings under each metric.
 
-A scoring turns a row's total into a key that rises with the distance and never overstates it.
+A scoring turns a row's total into a key that rises with the distance and never overstates it. Where float64 cannot
+hold the sums, the key is NaN, and the row gets its exact distance.
 """
 
 import math
@@ -12,8 +13,10 @@ from cbindex.kernels.jit import inline, kernel
 from cbindex.kernels.memory import LINE, address_of, differing_bits, prefetch, prefetch_bytes
 from cbindex.kernels.structs import Struct
 from cbindex.metrics.metric import Metric, agreement_table
+from cbindex.metrics.sums import LEAST_SAFE
 
 _ROUNDING = 1e-10  # of float64 sums, relative to the norms
+_LEAST_SQUARE = 1e-300  # what a value that is not zero counts as at least, so that only an empty row has no length
 
 
 class Postings(Struct):
@@ -38,9 +41,9 @@ class Postings(Struct):
         return low
 
     @inline
-    def expect(self, home: int) -> None:
+    def expect(self, list_no: int) -> None:
         """Start loading a list. A short one is over before the CPU would think of that."""
-        start = self.starts[home]
+        start = self.starts[list_no]
         prefetch_bytes(address_of(self.rows, start), 4 * LINE)
         prefetch_bytes(address_of(self.values, start), LINE * self.values.itemsize)
         prefetch(address_of(self.payloads, start))
@@ -74,12 +77,12 @@ class Scoring(Struct):
         return 1 / size if size > 1e-290 else 1.0
 
     @inline
-    def apart(self) -> float:
+    def disjoint_distance(self) -> float:
         """The distance of every row whose total is zero, or NaN if it varies."""
         return np.nan
 
 
-class Power(Scoring):
+class PowerScoring(Scoring):
     """Any finite p: the two norms, corrected on the shared columns (Nistér and Stewénius 2006)."""
 
     p: float
@@ -102,13 +105,13 @@ class Power(Scoring):
         return self.power(distance)
 
 
-class Manhattan(Power):
+class ManhattanScoring(PowerScoring):
     @inline
     def power(self, value: float) -> float:
         return abs(value)
 
 
-class Chebyshev(Scoring):
+class ChebyshevScoring(Scoring):
     """The widest gap on a shared column, or the gap between the greatest values."""
 
     @inline
@@ -128,8 +131,12 @@ class Chebyshev(Scoring):
         return distance
 
 
-class Dot(Scoring):
+class DotScoring(Scoring):
     """Its sizes are the rows' lengths."""
+
+    @inline
+    def grow(self, size: float, value: float) -> float:
+        return size + max(value * value, _LEAST_SQUARE) if value else size
 
     @inline
     def key(self, row: int, total: float, size: float) -> float:
@@ -144,27 +151,33 @@ class Dot(Scoring):
         return 1 / math.sqrt(size) if size else 1.0
 
     @inline
-    def apart(self) -> float:
+    def disjoint_distance(self) -> float:
         return 0.0
 
 
-class Cosine(Dot):
-    """Its sizes are the inverses of the rows' lengths."""
+class CosineScoring(DotScoring):
+    """Its sizes are the inverses of the rows' lengths; NaN where a length has under- or overflowed."""
 
     @inline
     def key(self, row: int, total: float, size: float) -> float:
         return float(-total * self.sizes[row])
 
     @inline
+    def unit(self, size: float) -> float:
+        if not size:
+            return 1.0
+        return 1 / math.sqrt(size) if LEAST_SAFE < size < np.inf else np.nan
+
+    @inline
     def key_at(self, distance: float, size: float) -> float:
         return (distance - 1 + _ROUNDING) * math.sqrt(size) if size else np.inf
 
     @inline
-    def apart(self) -> float:
+    def disjoint_distance(self) -> float:
         return 1.0
 
 
-class Selective(Cosine):
+class SelectiveScoring(CosineScoring):
     agreement: Array  # float64 (bits + 1,)
 
     @inline
@@ -176,28 +189,32 @@ class Selective(Cosine):
 def for_metric(metric: Metric, postings: Postings, scales: Array, rows: int) -> Scoring:
     """`scales` has a factor for each list."""
     sizes = np.zeros(rows)
-    scoring = Scoring(sizes)
-    if metric.p == np.inf:
-        scoring = Chebyshev(sizes)
-    elif metric.p not in (2, None):
-        scoring = (Manhattan if metric.p == 1 else Power)(sizes, metric.p or 0.0)
-    _measure_rows(scoring, postings, scales)
     if metric.name not in ("dot", "cosine", "asmk"):
+        scoring = _norm_scoring(metric.p or 2.0, sizes)
+        _measure_rows(scoring, postings, scales)
         return scoring
+    _measure_rows(DotScoring(sizes), postings, scales)
     lengths = np.sqrt(sizes)
     if metric.is_dot:
-        return Dot(lengths)
-    inverses = np.divide(1, lengths, out=np.zeros(rows), where=lengths > 0)
-    return (
-        Cosine(inverses)
-        if metric.name == "cosine"
-        else Selective(inverses, agreement_table(postings.payloads.shape[1]))
-    )
+        return DotScoring(lengths)
+    inverses = np.where(sizes > 0, np.nan, 0.0)
+    np.divide(1, lengths, out=inverses, where=(sizes > LEAST_SAFE) & (sizes < np.inf))
+    if metric.name == "cosine":
+        return CosineScoring(inverses)
+    return SelectiveScoring(inverses, agreement_table(postings.payloads.shape[1]))
+
+
+def _norm_scoring(p: float, sizes: Array) -> Scoring:
+    if p == 2:
+        return Scoring(sizes)
+    if p == np.inf:
+        return ChebyshevScoring(sizes)
+    return ManhattanScoring(sizes, p) if p == 1 else PowerScoring(sizes, p)
 
 
 @kernel
 def _measure_rows(scoring: Scoring, postings: Postings, scales: Array) -> None:
-    for home in range(len(scales)):
-        for entry in range(postings.starts[home], postings.starts[home + 1]):
+    for list_no in range(len(scales)):
+        for entry in range(postings.starts[list_no], postings.starts[list_no + 1]):
             row = postings.rows[entry]
-            scoring.sizes[row] = scoring.grow(scoring.sizes[row], scales[home] * postings.values[entry])
+            scoring.sizes[row] = scoring.grow(scoring.sizes[row], scales[list_no] * postings.values[entry])

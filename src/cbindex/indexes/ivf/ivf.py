@@ -1,35 +1,37 @@
 """`ivf`: k-means lists of 8-bit codes (Li et al. 2002), and `flat`, which is one such list."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import ClassVar
 
 import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.indexes.ivf import walks
-from cbindex.indexes.ivf.walks import IMPRECISIONS, Clusters, Coding, Scored
+from cbindex.indexes.ivf.outliers import find_outliers
+from cbindex.indexes.ivf.walks import IMPRECISIONS, Clusters, Coding, ProbedLevels
 from cbindex.indexes.parameters import Parameters, parameter
-from cbindex.indexes.scoring import QuickAxes, lifts, typical_length
+from cbindex.indexes.scoring import NORM_TERM_CAP, QuickAxes, norm_terms, typical_length
 from cbindex.indexes.structure import Points, Request, Structure, Walk, Work, geometric
-from cbindex.kernels.codes import Coded, Codes
-from cbindex.kernels.lists import Lists, crowding
+from cbindex.kernels.quantised.codes import Coded, Codes
+from cbindex.kernels.quantised.lists import Lists, crowding
 from cbindex.kernels.sparse import starts_of
-from cbindex.learning.axes import Frame, one_blas_thread
+from cbindex.learning.axes import CoordinateFrame, one_blas_thread
 from cbindex.learning.kmeans import Centres, lloyd
 from cbindex.metrics.metric import Metric
 from cbindex.threads import in_parallel, slices
 
-_CHUNK_VALUES = 1 << 19
-_TRAINING_ROWS, _ITERATIONS = 36, 7  # per list
-# The shares of the variance in the levels that lists are made on, and in the rough and the fine `Scored` ones.
+_CHUNK_VALUES = 1 << 19  # that a thread codes at a time: more take memory, fewer take more calls
+_TRAINING_ROWS = 36  # per list. More of these, or of the iterations, give rounder lists for a slower build
+_ITERATIONS = 7
+# The shares of the variance in the levels that lists are made on, and in the rough and the fine `ProbedLevels` ones.
 _VARIANCES = (0.75, 0.9, 0.965)
 _LOOSENESS = 0.3  # the share of a list's spread that counts against its centre: a loose list holds fewer near rows
 _WIDEST_SPREAD = 4.0  # rows have a mean square of 1, and an outlier must not hide its list
-_BUDGET_ROWS = 128
+_BUDGET_ROWS = 128  # stored rows that stand in for queries in `_budgets`; each is scored against every centre
 
 
 class Ivf(Structure):
-    """Clusters of 8-bit codes. A batch is regrouped by list, and finalists are re-ranked from the stored rows."""
+    """Clusters of 8-bit codes. A batch is regrouped by list, and candidates are re-ranked from the stored rows."""
 
     lists: int | None = parameter(None, "how many clusters; by default about 3 * sqrt(rows)", least=1)
 
@@ -42,8 +44,11 @@ class Ivf(Structure):
         )
 
     name: ClassVar[str] = "ivf"
-    Arrays, Model, effort = Clusters, Coding, "mean_probes"
-    least_rows, wariness = 2, 1.0
+    Arrays = Clusters
+    Model = Coding
+    effort = "mean_probes"
+    least_rows = 2
+    wariness = 1.0
 
     def serves(self, metric: Metric) -> bool:
         return metric.is_euclidean or metric.is_dot
@@ -72,7 +77,8 @@ class Ivf(Structure):
         return geometric(1, len(arrays.lists.sizes), 1.7)  # its curve is smooth, and every add climbs it
 
     def nanoseconds(self, arrays: Clusters, work: Work, batch: int) -> float:
-        leading, lists = len(arrays.lists.centres.blocks), len(arrays.lists.sizes)
+        leading = len(arrays.lists.centres.blocks)
+        lists = len(arrays.lists.sizes)
         levels = min(len(arrays.lists.codes.blocks), 2 * leading + 1)  # about as many as a block is read to
         from_memory = 2 / (2 + batch * work.nodes / lists)  # the share of lists that no other query has just read
         reading = work.rows * levels * (0.7 + 3 * from_memory) + work.nodes * (60 + 250 * levels * from_memory)
@@ -83,8 +89,10 @@ class Flat(Structure):
     """Exact filter-and-refine on 8-bit codes. A metric that codes cannot bound gets a plain vectorised scan."""
 
     name: ClassVar[str] = "flat"
-    Arrays, Model = Clusters, Coding
-    least_rows, takes_sparse = 2, True
+    Arrays = Clusters
+    Model = Coding
+    least_rows = 2
+    takes_sparse = True
 
     def serves(self, metric: Metric) -> bool:
         return True
@@ -112,63 +120,94 @@ def default_lists(rows: int) -> int:
 
 def fit_coding(points: Points, random: np.random.Generator) -> Coding:
     sample = points[points.sample(max(4 * points.dim, 4096) if points.dim <= 2048 else 512, random)]
-    frame = Frame.fit(sample, random)
+    frame = CoordinateFrame.fit(sample, random)
     kept = np.cumsum(frame.variances)
     shares = np.array(_VARIANCES) if len(frame.panels) else np.ones(len(_VARIANCES))
     leading, *scored = (np.searchsorted(kept, shares * kept[-1]) + 1).tolist()
-    rough, fine = (Scored(n, QuickAxes.of(frame.centring, frame.matrix()[:, : n * frame.width])) for n in scored)
+    rough, fine = (ProbedLevels(n, QuickAxes.of(frame.centring, frame.matrix()[:, : n * frame.width])) for n in scored)
     return Coding(frame, leading, rough, fine, typical_length(sample, points.metric))
 
 
 def cluster(points: Points, coding: Coding, count: int, random: np.random.Generator) -> Clusters:
-    frame, leading, total = coding.frame, coding.leading, len(points)
-    chunk = max(_CHUNK_VALUES // points.dim, 256)
-    centres = np.zeros((1, leading * frame.width), np.float32)
-    if count > 1:
-        chosen = points.sample(_TRAINING_ROWS * count, random)
-        sample = in_parallel(lambda part: frame.project(points[chosen[part]], leading), slices(len(chosen), chunk))
-        centres = lloyd(np.concatenate(sample), count, frame.width, _ITERATIONS, random)[0]
-    finder = Centres(centres, frame.width, thoroughness=2.0)
-    coded = Coded.empty(total, len(frame.variances), frame.width, as_rows=True)
-    homes, distances, lifted = np.empty(total, np.int32), np.empty(total, np.float32), np.empty(total)
+    """Code the rows, and group them into `count` lists."""
+    frame = coding.frame
+    centres = _train_centres(points, coding, count, random)
+    coded, labels, distances, terms = _assign(points, coding, centres)
+    listed = ~find_outliers(coded)
+    members = labels[listed]
+    sizes = np.bincount(members, minlength=count)
 
-    def place(part: slice) -> None:
-        block = points[part]
-        values = frame.project(block, leading, coded, part.start)
-        homes[part] = finder.nearest(values)[0][:, 0] if count > 1 else 0
-        values -= centres[homes[part]]
-        distances[part] = np.sqrt(np.einsum("ij,ij->i", values, values))
-        lifted[part] = lifts(block, frame.centring.scale, coding.length)
+    def means(values: Array) -> Array:
+        return np.bincount(members, values[listed], count) / np.maximum(sizes, 1)  # type: ignore[no-any-return]
 
-    in_parallel(place, slices(total, chunk))
-    sizes = np.bincount(homes, minlength=count)
-    spreads = distances**2 + coded.terms[:, leading:, 1].sum(axis=1)
-    spreads = _LOOSENESS * np.bincount(homes, np.minimum(spreads, _WIDEST_SPREAD), count) / np.maximum(sizes, 1)
-    rebates = np.bincount(homes, lifted, count) / np.maximum(sizes, 1) - spreads
-    peak_lifts = np.full(count, -1e30)
-    np.maximum.at(peak_lifts, homes, lifted)
+    squares = distances**2 + coded.terms[:, coding.leading :, 1].sum(axis=1)
+    spreads = _LOOSENESS * means(np.minimum(squares, _WIDEST_SPREAD))
+    biases = means(terms) - spreads
+    max_norm_terms = np.full(count, -NORM_TERM_CAP)
+    np.maximum.at(max_norm_terms, members, terms[listed])
     coded_centres = Coded.of(centres, frame.width, as_rows=True)
-    radii = _radii(homes, distances * np.float32(1.001) + coded.errors, sizes) + coded_centres.errors
-    # Lifts are rounded upwards, so that float32 can only lower a score.
-    lists = Lists.group(Codes.pack(coded_centres, None, -rebates), count, coded, homes, -lifted - 1e-5 * np.abs(lifted))
+    radii = _radii(members, (distances * np.float32(1.001) + coded.errors)[listed], sizes) + coded_centres.errors
+    offsets = -terms - 1e-5 * np.abs(terms)  # rounded down, so that float32 can only lower a score
+    lists = Lists.group(
+        Codes.pack(coded_centres, None, -biases), count, coded, np.where(listed, labels, count), offsets
+    )
     floor = max(float(np.median(spreads)), 1e-12)
-    budgets = _budgets(frame.project(points[points.sample(_BUDGET_ROWS, random)], leading), centres, rebates, floor)
-    return Clusters(lists, radii, rebates - 1e-5 * (np.abs(rebates) + spreads), peak_lifts, budgets, floor)
+    queries = frame.project(points[points.sample(_BUDGET_ROWS, random)], coding.leading)
+    budgets = _budgets(queries, centres, biases, floor)
+    return Clusters(lists, radii, biases - 1e-5 * (np.abs(biases) + spreads), max_norm_terms, budgets, floor)
 
 
-def _budgets(queries: Array, centres: Array, rebates: Array, floor: float) -> Array:
+def _chunks(count: int, dim: int) -> Iterable[slice]:
+    return slices(count, max(_CHUNK_VALUES // dim, 256))
+
+
+def _train_centres(points: Points, coding: Coding, count: int, random: np.random.Generator) -> Array:
+    """float32 centres on the leading levels."""
+    frame = coding.frame
+    if count == 1:
+        return np.zeros((1, coding.leading * frame.width), np.float32)
+    chosen = points.sample(_TRAINING_ROWS * count, random)
+    sample = in_parallel(
+        lambda part: frame.project(points[chosen[part]], coding.leading), _chunks(len(chosen), points.dim)
+    )
+    return lloyd(np.concatenate(sample), count, frame.width, _ITERATIONS, random)[0]
+
+
+def _assign(points: Points, coding: Coding, centres: Array) -> tuple[Coded, Array, Array, Array]:
+    """Each row's code, its nearest centre, its distance from that, and its norm term."""
+    frame = coding.frame
+    finder = Centres(centres, frame.width, thoroughness=2.0)
+    coded = Coded.empty(len(points), len(frame.variances), frame.width, as_rows=True)
+    labels = np.empty(len(points), np.int32)
+    distances = np.empty(len(points), np.float32)
+    terms = np.empty(len(points))
+
+    def assign_part(part: slice) -> None:
+        block = points[part]
+        values = frame.project(block, coding.leading, coded, part.start)
+        labels[part] = finder.nearest(values)[0][:, 0] if len(centres) > 1 else 0
+        values -= centres[labels[part]]
+        distances[part] = np.sqrt(np.einsum("ij,ij->i", values, values))
+        terms[part] = norm_terms(block, frame.centring.scale, coding.length)
+
+    in_parallel(assign_part, _chunks(len(points), points.dim))
+    return coded, labels, distances, terms
+
+
+def _budgets(queries: Array, centres: Array, centre_biases: Array, floor: float) -> Array:
     """The crowding that lets these queries read 1, 2, ... lists on average."""
-    queries, centres = queries.astype(np.float64), centres.astype(np.float64)
+    queries = queries.astype(np.float64)
+    centres = centres.astype(np.float64)
     with one_blas_thread():
         scores = (queries**2).sum(axis=1, keepdims=True) - 2 * queries @ centres.T + (centres**2).sum(axis=1)
-    scores = np.sort(scores - rebates)
+    scores = np.sort(scores - centre_biases)
     nearest = scores[:, :1]
     crowdings = crowding(np.arange(1, len(centres) + 1), scores - nearest, np.maximum(nearest, 0) + floor)
     return np.sort(crowdings, axis=None)[len(queries) - 1 :: len(queries)].clip(1e-12)
 
 
-def _radii(homes: Array, distances: Array, sizes: Array) -> Array:
+def _radii(labels: Array, distances: Array, sizes: Array) -> Array:
     """float32 (IMPRECISIONS, lists): the distance that all but such a share of each list's rows are within."""
-    ascending = np.sort(homes.astype(np.int64) << 32 | distances.view(np.uint32)).astype(np.uint32).view(np.float32)
+    ascending = np.sort(labels.astype(np.int64) << 32 | distances.view(np.uint32)).astype(np.uint32).view(np.float32)
     places = starts_of(sizes)[1:] - 1 - (np.array(IMPRECISIONS)[:, None] * sizes).astype(np.int64)
     return np.where(sizes > 0, ascending[np.maximum(places, 0)], np.float32(0))

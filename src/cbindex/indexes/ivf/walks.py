@@ -6,27 +6,29 @@ from bisect import bisect_right
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.indexes.scoring import QuickAxes, QuickProjector, Ruler, rerank
+from cbindex.indexes.ivf.outliers import Outliers
+from cbindex.indexes.scoring import NORM_TERM_CAP, QuickAxes, QuickProjector, ScoreMap, rerank
 from cbindex.indexes.structure import Request, Walk
-from cbindex.kernels.codes import RUN, Coded
 from cbindex.kernels.collector import Collector
 from cbindex.kernels.jit import inline, kernel
-from cbindex.kernels.lists import Gather, Itinerary, Lists, Sink
 from cbindex.kernels.memory import address_of, aligned, lowest_bit
+from cbindex.kernels.quantised.codes import RUN, Coded
+from cbindex.kernels.quantised.lists import Gather, Lists, ProbeSchedule, Sink
 from cbindex.kernels.shortlist import NO_LIMIT
 from cbindex.kernels.simd import BLOCK, least_slot, under
-from cbindex.kernels.structs import Struct
-from cbindex.learning.axes import TILE, Frame, Projector
+from cbindex.kernels.structs import Struct, stored_as
+from cbindex.learning.axes import TILE, CoordinateFrame, Projector
 
 IMPRECISIONS = (0.0, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75)  # those that radii are stored for
-_SWEEPERS = 512  # queries that sweep together; each keeps a score for every list
-_HASTE = 0.75  # the power of the variance seen so far that a probing walk scales its limit by
+_SWEPT_TOGETHER = 512  # queries: more share each read of a list, but each keeps a score for every list
+# A probing walk scales its limit by this power of the variance seen so far. A greater one is quicker, and misses more.
+_EARLY_EXIT_POWER = 0.75
 _FEW_PROBES = 0.04  # of the lists
 _STRETCH = 4  # a query reads at most this many times the mean number of lists
 _FIRST_LISTS = 4  # read before the sweep, so that it starts with a tight bound
 
 
-class Scored(Struct):
+class ProbedLevels(Struct):
     """The levels that a probing walk reads."""
 
     levels: int
@@ -34,50 +36,59 @@ class Scored(Struct):
 
 
 class Coding(Struct):
-    frame: Frame
+    frame: CoordinateFrame
     leading: int  # levels that lists are made on
-    rough: Scored  # for few probes, where the lists miss more than these levels do
-    fine: Scored
+    rough: ProbedLevels  # for few probes, where the lists miss more than these levels do
+    fine: ProbedLevels
     length: float  # see `typical_length`
 
-    def ruler(self, capacity: int) -> Ruler:
-        return Ruler(self.frame.centring.scale, self.length, np.zeros(capacity))
+    def score_map(self, capacity: int) -> ScoreMap:
+        return ScoreMap(self.frame.centring.scale, self.length, np.zeros(capacity))
 
 
 class Clusters(Struct):
     lists: Lists
     radii: Array  # float32 (IMPRECISIONS, lists), on the leading levels, errors included
-    rebates: Array  # float64 (lists,): what each centre's score was lowered by, at least
-    peak_lifts: Array  # float64 (lists,)
+    centre_biases: Array = stored_as("rebates")  # float64 (lists,): what each centre's score was lowered by, at least
+    max_norm_terms: Array = stored_as("peak_lifts")  # float64 (lists,)
     budgets: Array  # float64 (lists,): with budgets[p - 1], stored rows as queries read p lists on average
     floor: float  # see `crowding`
 
-    def itinerary(self, asked: Coded, probes: int, adaptive: bool) -> Itinerary:
+    def schedule(self, queries: Coded, probes: int, adaptive: bool) -> ProbeSchedule:
         if not adaptive or not 1 < probes < len(self.budgets):
-            return Itinerary.prepare(self.lists, asked, probes)
-        return Itinerary.prepare(self.lists, asked, _STRETCH * probes, float(self.budgets[probes - 1]), self.floor)
+            return ProbeSchedule.prepare(self.lists, queries, probes)
+        return ProbeSchedule.prepare(
+            self.lists, queries, _STRETCH * probes, float(self.budgets[probes - 1]), self.floor
+        )
+
+    def outliers(self, coding: Coding, capacity: int) -> Outliers:
+        return Outliers(self.lists.unlisted(), coding.frame.centring, coding.length > 0, np.zeros(capacity, bool))
 
 
 class Refiner(Sink):
     """Gives an exact distance to every row that its codes cannot rule out."""
 
-    ruler: Ruler
-    peak_lifts: Array
+    score_map: ScoreMap
+    max_norm_terms: Array  # float64 (lists,); infinite where a list cannot be bounded
     scores: Array  # float32 (RUN * BLOCK,)
 
     @inline
-    def limits(self, asked: Coded, q: int, home: int, found: Collector) -> tuple[np.float32, np.float32]:
+    def limits(self, queries: Coded, q: int, list_no: int, found: Collector) -> tuple[np.float32, np.float32]:
         """The limit and slope for `Codes.allowance` that lose no row within the query's reach."""
-        score, error = min(self.ruler.score(q, found.reach(q)), 1e37), np.float64(asked.errors[q])
-        radius = math.sqrt(max(score + self.peak_lifts[home], 0.0))
+        score = self.score_map.score(q, found.reach(q))
+        error = np.float64(queries.errors[q])
+        radius = math.sqrt(max(score + self.max_norm_terms[list_no], 0.0))
         limit = score + 1e-5 * abs(score) + error * (2 * radius + error)
         return np.float32(min(limit, 1e38)), np.float32(2 * (radius + error))
 
     @inline
-    def take(self, lists: Lists, asked: Coded, q: int, home: int, first: int, count: int, found: Collector) -> None:
-        codes, scores = lists.codes, address_of(self.scores)
-        limit, slope = self.limits(asked, q, home, found)
-        alive, norm = codes.sift(asked, q, first, count, limit, slope, scores)
+    def take(
+        self, lists: Lists, queries: Coded, q: int, list_no: int, first: int, count: int, found: Collector
+    ) -> None:
+        codes = lists.codes
+        scores = address_of(self.scores)
+        limit, slope = self.limits(queries, q, list_no, found)
+        alive, norm = codes.sift(queries, q, first, count, limit, slope, scores)
         while alive:
             i = lowest_bit(alive)
             alive &= alive - 1
@@ -92,126 +103,149 @@ class Refiner(Sink):
                     passing ^= 1 << place
             while passing:
                 found.refine(q, lists.rows[slot + lowest_bit(passing)])
-                limit, slope = self.limits(asked, q, home, found)
+                limit, slope = self.limits(queries, q, list_no, found)
                 passing &= passing - 1 & under(scores + 4 * BLOCK * i, codes.allowance(first + i, limit, slope) - norm)
 
 
 class Sweep(Struct):
     clusters: Clusters
     projector: Projector
-    itinerary: Itinerary
+    schedule: ProbeSchedule
     refiner: Refiner
-    probing: bool  # read the itinerary's lists only
+    outliers: Outliers
+    probing: bool  # read the schedule's lists only
     radii: Array  # float32 (lists,)
-    gaps: Array  # float32 (_SWEEPERS, centre slots + 16): how far each list is at least; +inf once it is read
+    gaps: Array  # float32 (_SWEPT_TOGETHER, centre slots + 16): how far each list is at least; +inf once it is read
 
 
 def sweeping(
     clusters: Clusters, coding: Coding, request: Request, imprecision: float, probes: int = 0, adaptive: bool = False
 ) -> Walk:
     frame = coding.frame
-    asked = Coded.empty(request.capacity, len(frame.variances), frame.width)
-    itinerary = clusters.itinerary(asked, max(probes, 1), adaptive)
-    refiner = Refiner(coding.ruler(request.capacity), clusters.peak_lifts, aligned((RUN * BLOCK,), np.float32))
+    queries = Coded.empty(request.capacity, len(frame.variances), frame.width)
+    schedule = clusters.schedule(queries, max(probes, 1), adaptive)
+    max_norm_terms = np.where(clusters.max_norm_terms < NORM_TERM_CAP, clusters.max_norm_terms, np.inf)
+    refiner = Refiner(coding.score_map(request.capacity), max_norm_terms, aligned((RUN * BLOCK,), np.float32))
+    outliers = clusters.outliers(coding, request.capacity)
     radii = clusters.radii[bisect_right(IMPRECISIONS, imprecision) - 1]
-    gaps = aligned(
-        (min(request.capacity, _SWEEPERS), len(itinerary.scores) + 16), np.float32
-    )  # padded against aliasing
-    return Walk(_sweep, Sweep(clusters, frame.projector(), itinerary, refiner, probes > 0, radii, gaps))
+    padded = len(schedule.scores) + 16  # so that a column of gaps does not fall in one cache set
+    gaps = aligned((min(request.capacity, _SWEPT_TOGETHER), padded), np.float32)
+    return Walk(_sweep, Sweep(clusters, frame.projector(), schedule, refiner, outliers, probes > 0, radii, gaps))
 
 
 @kernel(reassociate=True)
 def _sweep(sweep: Sweep, found: Collector) -> None:
-    projector, itinerary, size, points = sweep.projector, sweep.itinerary, found.size(), found.queries.points
+    projector = sweep.projector
+    schedule = sweep.schedule
+    size = found.size()
+    points = found.queries.points
     for start in range(0, size, TILE):
         count = min(TILE, size - start)
         for place in range(count):
-            projector.load(place, points, start + place, sweep.refiner.ruler.start(points, start + place))
+            projector.load(place, points, start + place, sweep.refiner.score_map.start(points, start + place))
         projector.rotate(count)
         for place in range(count):
-            projector.encode(place, itinerary.asked, start + place)
+            projector.encode(place, schedule.queries, start + place)
     if sweep.probing:
         for q in range(size):
-            itinerary.choose(q)
-        itinerary.visit(size, sweep.refiner, found)
-        return
-    for start in range(0, size, _SWEEPERS):
-        _sweep_group(sweep, found, start, min(_SWEEPERS, size - start))
+            schedule.choose(q)
+        schedule.visit(size, sweep.refiner, found)
+    else:
+        for start in range(0, size, _SWEPT_TOGETHER):
+            _sweep_group(sweep, found, start, min(_SWEPT_TOGETHER, size - start))
+    sweep.outliers.offer(found)
 
 
 @inline
 def _sweep_group(sweep: Sweep, found: Collector, start: int, count: int) -> None:
-    clusters, itinerary, gaps, ruler = sweep.clusters, sweep.itinerary, sweep.gaps, sweep.refiner.ruler
-    lists, asked, scores = clusters.lists, itinerary.asked, itinerary.scores
-    homes = len(lists.sizes)
+    clusters = sweep.clusters
+    schedule = sweep.schedule
+    gaps = sweep.gaps
+    score_map = sweep.refiner.score_map
+    lists = clusters.lists
+    queries = schedule.queries
+    scores = schedule.scores
+    list_count = len(lists.sizes)
     for i in range(count):
         q = start + i
-        norm = lists.centres.score_all(asked, q, len(lists.centres.blocks), address_of(scores))
-        for home in range(homes):
-            square = max(np.float32(scores[home] + norm + clusters.rebates[home]), np.float32(0))
-            gaps[i, home] = max(math.sqrt(square) - sweep.radii[home] - asked.errors[q], np.float32(0))
-        for _ in range(_FIRST_LISTS if found.results.k and homes > 4 * _FIRST_LISTS else 0):
-            home = least_slot(address_of(scores), len(scores))
-            scores[home] = gaps[i, home] = np.inf
-            itinerary.visitors[0] = q
-            itinerary.read(home, home, 0, 1, sweep.refiner, found)
-    for home in range(homes):
+        norm = lists.centres.score_all(queries, q, len(lists.centres.blocks), address_of(scores))
+        for list_no in range(list_count):
+            square = max(np.float32(scores[list_no] + norm + clusters.centre_biases[list_no]), np.float32(0))
+            gaps[i, list_no] = max(math.sqrt(square) - sweep.radii[list_no] - queries.errors[q], np.float32(0))
+        for _ in range(_FIRST_LISTS if found.results.k and list_count > 4 * _FIRST_LISTS else 0):
+            list_no = least_slot(address_of(scores), len(scores))
+            scores[list_no] = gaps[i, list_no] = np.inf
+            schedule.visitors[0] = q
+            schedule.read(list_no, list_no, 0, 1, sweep.refiner, found)
+    for list_no in range(list_count):
         visitors = 0
+        max_norm_term = sweep.refiner.max_norm_terms[list_no]
         for i in range(count):
-            reach = min(ruler.score(start + i, found.reach(start + i)) + clusters.peak_lifts[home], 1e300)
-            itinerary.visitors[visitors] = start + i
-            visitors += int(float(gaps[i, home]) ** 2 <= reach)
-        itinerary.read(home, min(home + 1, homes - 1), 0, visitors, sweep.refiner, found)
+            reach = min(score_map.score(start + i, found.reach(start + i)) + max_norm_term, 1e300)
+            schedule.visitors[visitors] = start + i
+            visitors += int(float(gaps[i, list_no]) ** 2 <= reach)
+        schedule.read(list_no, min(list_no + 1, list_count - 1), 0, visitors, sweep.refiner, found)
 
 
-class Probe(Struct):
+class ProbingSearch(Struct):
     projector: QuickProjector
-    itinerary: Itinerary
+    schedule: ProbeSchedule
     gather: Gather
-    ruler: Ruler
-    peak_lift: float
+    score_map: ScoreMap
+    max_norm_term: float
     spreads: float  # see `rerank`
+    outliers: Outliers
 
 
 def probing(clusters: Clusters, coding: Coding, request: Request, probes: int, adaptive: bool) -> Walk:
     if not request.k:
         return sweeping(clusters, coding, request, 0.0, probes, adaptive)
-    capacity, width = request.capacity, coding.frame.width
+    capacity = request.capacity
+    width = coding.frame.width
     scored = coding.rough if probes < _FEW_PROBES * len(clusters.budgets) else coding.fine
-    itinerary = clusters.itinerary(Coded.empty(capacity, scored.levels, width), probes, adaptive)
+    schedule = clusters.schedule(Coded.empty(capacity, scored.levels, width), probes, adaptive)
     if not coding.length:  # a row that has used up most of the limit early on will hardly stay under it
         variances = np.cumsum(coding.frame.variances[: scored.levels]) + 1e-30
-        itinerary.asked.shares[:] = (variances / variances[-1]) ** (_HASTE if len(coding.frame.panels) else 0)
-    gather = Gather.prepare(capacity, min(_finalists(request.k, probes), request.rows))
+        schedule.queries.shares[:] = (variances / variances[-1]) ** (
+            _EARLY_EXIT_POWER if len(coding.frame.panels) else 0
+        )
+    gather = Gather.prepare(capacity, min(_shortlist_size(request.k, probes), request.rows))
     projector = scored.quick.projector()
     return Walk(
         _probe,
-        Probe(
+        ProbingSearch(
             projector,
-            itinerary,
+            schedule,
             gather,
-            coding.ruler(capacity),
-            float(clusters.peak_lifts.max()),
+            coding.score_map(capacity),
+            float(clusters.max_norm_terms.max()),
             0.8 + 0.3 * math.log2(probes),
+            clusters.outliers(coding, capacity),
         ),
     )
 
 
-def _finalists(k: int, probes: int) -> int:
+def _shortlist_size(k: int, probes: int) -> int:
     """More of them as the effort grows, so that what the leading levels miss does not cap the recall."""
     return round((k + 4) * (1.2 + 0.1 * math.sqrt(probes)))
 
 
 @kernel(reassociate=True)
-def _probe(probe: Probe, found: Collector) -> None:
-    itinerary, shortlist, points = probe.itinerary, probe.gather.shortlist, found.queries.points
+def _probe(probe: ProbingSearch, found: Collector) -> None:
+    schedule = probe.schedule
+    shortlist = probe.gather.shortlist
+    points = found.queries.points
     for q in range(found.size()):
-        itinerary.asked.encode(q, probe.projector.project(points, q, probe.ruler.start(points, q)))
-        itinerary.choose(q)
+        schedule.queries.encode(q, probe.projector.project(points, q, probe.score_map.start(points, q)))
+        schedule.choose(q)
         shortlist.restart(q)
         # Hits from earlier segments already rule out most of this one.
-        score, error = min(probe.ruler.score(q, found.reach(q)), 1e37), 2 * itinerary.asked.errors[q]
-        shortlist.limits[q] = min(score + error * (2 * math.sqrt(max(score + probe.peak_lift, 0.0)) + error), NO_LIMIT)
-    itinerary.visit(found.size(), probe.gather, found)
+        score = min(probe.score_map.score(q, found.reach(q)), 1e37)
+        error = 2 * schedule.queries.errors[q]
+        shortlist.limits[q] = min(
+            score + error * (2 * math.sqrt(max(score + probe.max_norm_term, 0.0)) + error), NO_LIMIT
+        )
+    schedule.visit(found.size(), probe.gather, found)
     for q in range(found.size()):
-        rerank(found, q, probe.ruler, shortlist, q, itinerary.lists.rows, probe.spreads)
+        rerank(found, q, probe.score_map, shortlist, q, schedule.lists.rows, probe.spreads)
+    probe.outliers.offer(found)

@@ -1,1 +1,4 @@
-"""The tree family: one flat-array tree and one walk, with a module for each way of building and bounding it."""
+"""Exact trees for rows of few dimensions, one to a module.
+
+Most only say how rows are grouped and bounded; `common` stores and searches the result. Start at `srtree`.
+"""

@@ -6,10 +6,10 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.indexes.parameters import parameter
-from cbindex.indexes.trees.family import TreeStructure
-from cbindex.indexes.trees.keys import KEY_BITS, hilbert_keys, uniform_cells, z_keys
-from cbindex.indexes.trees.runs import by_prefix, top_down
-from cbindex.indexes.trees.tree import Layout, tight_boxes
+from cbindex.indexes.trees.common.family import TreeStructure
+from cbindex.indexes.trees.common.keys import KEY_BITS, hilbert_keys, uniform_cells, z_keys
+from cbindex.indexes.trees.common.runs import by_prefix, top_down
+from cbindex.indexes.trees.common.tree import Layout, tight_boxes
 
 _MOST_BITS = 20  # per axis; float32 holds little more
 

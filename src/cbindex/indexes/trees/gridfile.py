@@ -6,10 +6,10 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.indexes.parameters import parameter
-from cbindex.indexes.trees.family import TreeStructure
-from cbindex.indexes.trees.keys import KEY_BITS, z_cells, z_keys
-from cbindex.indexes.trees.runs import by_prefix, top_down, unshared
-from cbindex.indexes.trees.tree import Layout, nested_boxes
+from cbindex.indexes.trees.common.family import TreeStructure
+from cbindex.indexes.trees.common.keys import KEY_BITS, z_cells, z_keys
+from cbindex.indexes.trees.common.runs import by_prefix, top_down, unshared
+from cbindex.indexes.trees.common.tree import Layout, nested_boxes
 
 
 class GridFile(TreeStructure):

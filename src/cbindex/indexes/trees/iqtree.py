@@ -7,22 +7,22 @@ import numpy as np
 from cbindex.arrays import Array
 from cbindex.indexes.parameters import parameter
 from cbindex.indexes.structure import Points, Request, Walk
-from cbindex.indexes.trees.blocks import LANES, box_scores, cell_scores
-from cbindex.indexes.trees.chart import CHUNK_VALUES, Chart
-from cbindex.indexes.trees.family import Bounded, Paged
-from cbindex.indexes.trees.frontier import NOWHERE, Frontier
-from cbindex.indexes.trees.runs import by_variance, cut_down
-from cbindex.indexes.trees.tree import Level, bounding
-from cbindex.indexes.trees.walk import eagerness
+from cbindex.indexes.trees.common.blocks import LANES, box_scores, cell_scores
+from cbindex.indexes.trees.common.family import Bounded, Paged
+from cbindex.indexes.trees.common.frontier import NOWHERE, Frontier
+from cbindex.indexes.trees.common.runs import by_variance, cut_down
+from cbindex.indexes.trees.common.transform import CHUNK_VALUES, Transform
+from cbindex.indexes.trees.common.tree import Level, bounding
+from cbindex.indexes.trees.common.walk import limit_share
 from cbindex.kernels.collector import Collector
 from cbindex.kernels.jit import kernel
 from cbindex.kernels.memory import address_of, aligned
-from cbindex.kernels.structs import Struct
+from cbindex.kernels.structs import Struct, stored_as
 from cbindex.threads import slices
 
 
 class Pages(Struct):
-    chart: Chart
+    transform: Transform = stored_as("chart")
     bits: int  # that a cell number takes up: a power of two
     boxes: Array  # float32 (directory blocks, 2 * dim, 16)
     firsts: Array  # int64 (pages + 1,): each page's first block
@@ -38,29 +38,34 @@ class IqTree(Paged):
     bits: int = parameter(4, "per row and axis; 2, 4, 8 and 16 waste nothing", least=1, most=16)
 
     name: ClassVar[str] = "iqtree"
-    Arrays, Search = Pages, Bounded
+    Arrays = Pages
+    Search = Bounded
 
     def build(self, points: Points, model: None, random: np.random.Generator) -> Pages:
-        chart, order = Chart.fit(points, random), np.arange(len(points))
-        coordinates = chart.coordinates(points)
+        transform = Transform.fit(points, random)
+        order = np.arange(len(points))
+        coordinates = transform.coordinates(points)
         pages = Level(order, cut_down(order, np.array([0, len(order)]), self.leaf_size, by_variance(coordinates)))
         boxes = bounding(pages, coordinates, coordinates)
         lows, highs = boxes.astype(np.float64).transpose(2, 0, 1)
         steps = (highs - lows) / (1 << self.bits) + 1e-30
         halves = steps / 2 + 2.0**-21 * np.maximum(np.abs(lows), np.abs(highs))
         grids = np.ascontiguousarray(np.stack([lows + steps / 2, steps, halves], axis=2), np.float32)
-        width, homes, words = 1 << (self.bits - 1).bit_length(), pages.parents(), []
+        width = 1 << (self.bits - 1).bit_length()
+        homes = pages.parents()
+        words = []
         for part in slices(len(points), max(CHUNK_VALUES // points.dim, 1)):
             cells = (coordinates[part] - lows[homes[part]]) / steps[homes[part]]
             words.append(_packed(np.minimum(cells, (1 << self.bits) - 1).astype(np.uint32), width))
         directory = Level.root(len(boxes)).blocked(boxes.reshape(len(boxes), -1), np.inf)
         cells = pages.blocked(np.concatenate(words), 0)
-        return Pages(chart, width, directory, pages.block_starts(), grids, cells, pages.blocked_members().ravel())
+        return Pages(transform, width, directory, pages.block_starts(), grids, cells, pages.blocked_members().ravel())
 
     def walk(self, arrays: Pages, model: None, search: Bounded, request: Request) -> Walk:
-        frontier, dim = Frontier.empty(len(arrays.boxes) + len(arrays.cells), False), len(arrays.chart.axes)
+        frontier = Frontier.empty(len(arrays.boxes) + len(arrays.cells), False)
+        dim = len(arrays.transform.axes)
         scratch = aligned((1, dim), np.float32), aligned((dim,), np.float64)
-        return Walk(_walk, _Reader(arrays, frontier, eagerness(search.epsilon, arrays.chart.p), *scratch))
+        return Walk(_walk, _Reader(arrays, frontier, limit_share(search.epsilon, arrays.transform.p), *scratch))
 
 
 def _packed(cells: Array, width: int) -> Array:
@@ -72,7 +77,7 @@ def _packed(cells: Array, width: int) -> Array:
 class _Reader(Struct):
     pages: Pages
     frontier: Frontier  # over the directory's blocks, then the pages'
-    eagerness: float
+    limit_share: float
     query: Array  # float32 (1, dim)
     work: Array  # float64 (dim,)
 
@@ -80,20 +85,27 @@ class _Reader(Struct):
 @kernel
 def _walk(reader: _Reader, found: Collector) -> None:
     """Pages and cells wait in one queue, so a row is fetched only once nothing else can be nearer."""
-    pages, frontier, chart, query = reader.pages, reader.frontier, reader.pages.chart, address_of(reader.query)
-    dim, p, directory = len(chart.axes), np.float32(chart.p), len(pages.boxes)
+    pages = reader.pages
+    frontier = reader.frontier
+    transform = reader.pages.transform
+    query = address_of(reader.query)
+    dim = len(transform.axes)
+    p = np.float32(transform.p)
+    directory = len(pages.boxes)
     for q in range(found.size()):
-        margin = chart.place(found.queries.points, q, reader.work, reader.query, 0)
-        limit = chart.limit(found.reach(q), margin)
+        margin = transform.place(found.queries.points, q, reader.work, reader.query, 0)
+        limit = transform.limit(found.reach(q), margin)
         for block in range(directory):
             box_scores(address_of(pages.boxes, block), dim, query, p, limit, address_of(frontier.scores, block))
         size = frontier.add(0, 0, directory, limit)
         while True:
-            size, entry = frontier.take(size, np.float32(limit * reader.eagerness))
+            size, entry = frontier.take(size, np.float32(limit * reader.limit_share))
             if entry == NOWHERE:
                 break
             if entry < LANES * directory:
-                first, stop, grid = pages.firsts[entry], pages.firsts[entry + 1], address_of(pages.grids, entry)
+                first = pages.firsts[entry]
+                stop = pages.firsts[entry + 1]
+                grid = address_of(pages.grids, entry)
                 for block in range(first, stop):
                     out = address_of(frontier.scores, directory + block)
                     cell_scores(address_of(pages.cells, block), pages.bits, grid, dim, query, p, limit, out)
@@ -101,4 +113,4 @@ def _walk(reader: _Reader, found: Collector) -> None:
                 found.count(LANES * (stop - first), 1)
             elif pages.rows[entry - LANES * directory] >= 0:
                 found.offer(q, pages.rows[entry - LANES * directory])
-                limit = chart.limit(found.reach(q), margin)
+                limit = transform.limit(found.reach(q), margin)

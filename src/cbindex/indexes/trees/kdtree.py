@@ -5,9 +5,9 @@ from typing import ClassVar
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.indexes.trees.family import TreeStructure
-from cbindex.indexes.trees.runs import full_halves, sort_along, top_down
-from cbindex.indexes.trees.tree import Layout, Level, bounding, nested_boxes
+from cbindex.indexes.trees.common.family import TreeStructure
+from cbindex.indexes.trees.common.runs import full_halves, sort_along, top_down
+from cbindex.indexes.trees.common.tree import Layout, Level, bounding, nested_boxes
 
 
 class KdTree(TreeStructure):
@@ -31,7 +31,9 @@ class _Planes:
         self.homes = np.zeros(len(coordinates), np.int64)  # each row's cell
 
     def cut(self, runs: Level, capacity: int) -> Array:
-        firsts, heads, numbers = runs.starts[:-1], full_halves(runs, capacity), np.arange(len(runs.sizes))
+        firsts = runs.starts[:-1]
+        heads = full_halves(runs, capacity)
+        numbers = np.arange(len(runs.sizes))
         extents = bounding(runs, self._coordinates, self._coordinates)
         axes = (extents[..., 1] - extents[..., 0]).argmax(axis=1)
         planes = sort_along(self._coordinates, runs, axes)[firsts + heads]

@@ -6,9 +6,9 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.indexes.parameters import parameter
-from cbindex.indexes.trees.family import TreeStructure
-from cbindex.indexes.trees.runs import refined, sort_along, variances
-from cbindex.indexes.trees.tree import Layout, Level, bounding, tight_boxes
+from cbindex.indexes.trees.common.family import TreeStructure
+from cbindex.indexes.trees.common.runs import refined, sort_along, variances
+from cbindex.indexes.trees.common.tree import Layout, Level, bounding, tight_boxes
 from cbindex.kernels.sparse import starts_of
 
 
@@ -28,7 +28,8 @@ class RTree(TreeStructure):
         if self.tiling == "down":
             levels = refined(rows.members, self.leaf_size, self.fanout, lambda *task: tile(coordinates, *task).starts)
             return Layout(levels, tight_boxes(coordinates, levels))
-        levels, boxes = [tile(coordinates, rows, self.leaf_size)], []
+        levels = [tile(coordinates, rows, self.leaf_size)]
+        boxes = []
         lows = highs = coordinates
         while len(levels) == 1 or len(levels[-1].sizes) > 1:
             boxes.append(bounding(levels[-1], lows, highs))

@@ -5,9 +5,9 @@ from typing import ClassVar
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.indexes.trees.family import TreeStructure
-from cbindex.indexes.trees.runs import by_variance, top_down
-from cbindex.indexes.trees.tree import Layout, tight_boxes, tight_spheres
+from cbindex.indexes.trees.common.family import TreeStructure
+from cbindex.indexes.trees.common.runs import by_variance, top_down
+from cbindex.indexes.trees.common.tree import Layout, tight_boxes, tight_spheres
 
 
 class SrTree(TreeStructure):

@@ -6,9 +6,9 @@ from typing import ClassVar
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.indexes.trees.family import TreeStructure
-from cbindex.indexes.trees.runs import sort_along, top_down, variances
-from cbindex.indexes.trees.tree import Layout, Level, tight_spheres
+from cbindex.indexes.trees.common.family import TreeStructure
+from cbindex.indexes.trees.common.runs import sort_along, top_down, variances
+from cbindex.indexes.trees.common.tree import Layout, Level, tight_spheres
 
 _SHARES = np.linspace(0.4, 0.6, 21)  # where a run may be cut
 
@@ -26,7 +26,8 @@ class SsTree(TreeStructure):
 def _cut(coordinates: Array, runs: Level, _: int) -> Array:
     """On the axis of most variance, where the variances of the two parts have the least sum."""
     values = sort_along(coordinates, runs, variances(coordinates, runs).argmax(axis=1)).astype(np.float64)
-    firsts, sizes = runs.starts[:-1], runs.sizes
+    firsts = runs.starts[:-1]
+    sizes = runs.sizes
     values -= np.repeat(values[firsts], sizes)
     values /= np.repeat(values[runs.starts[1:] - 1], sizes) + 1e-300  # all runs span 0 to 1, so sums stay precise
     sums = np.pad(np.cumsum([values, values**2], axis=1), ((0, 0), (1, 0)))

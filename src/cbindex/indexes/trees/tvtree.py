@@ -7,11 +7,11 @@ import numpy as np
 from cbindex.arrays import Array
 from cbindex.indexes.parameters import parameter
 from cbindex.indexes.structure import Points
-from cbindex.indexes.trees.chart import Chart
-from cbindex.indexes.trees.family import TreeStructure
-from cbindex.indexes.trees.keys import uniform_cells
-from cbindex.indexes.trees.runs import full_halves, sort_along, top_down
-from cbindex.indexes.trees.tree import Layout, Level, bounding, centroids, homes, spheres_round, tight_boxes
+from cbindex.indexes.trees.common.family import TreeStructure
+from cbindex.indexes.trees.common.keys import uniform_cells
+from cbindex.indexes.trees.common.runs import full_halves, sort_along, top_down
+from cbindex.indexes.trees.common.transform import Transform
+from cbindex.indexes.trees.common.tree import Layout, Level, bounding, centroids, homes, spheres_round, tight_boxes
 
 _WIDEST_ROTATED = 1024
 _MOST_AXES = 32  # no tree is deep enough to telescope past these
@@ -29,8 +29,8 @@ class TvTree(TreeStructure):
 
     name: ClassVar[str] = "tvtree"
 
-    def chart(self, points: Points, random: np.random.Generator) -> Chart:
-        return Chart.fit(points, random, rotate=points.metric.is_euclidean and points.dim <= _WIDEST_ROTATED)
+    def transform(self, points: Points, random: np.random.Generator) -> Transform:
+        return Transform.fit(points, random, rotate=points.metric.is_euclidean and points.dim <= _WIDEST_ROTATED)
 
     def lay_out(self, coordinates: Array, p: float) -> Layout:
         leading = np.ascontiguousarray(coordinates[:, :_MOST_AXES])
@@ -52,7 +52,10 @@ class TvTree(TreeStructure):
         levels = top_down(np.arange(len(leading)), self.leaf_size, self.fanout, cut)
         roles = [self._roles(spans) for spans in tight_boxes(cells, levels)]
         used = max(int((agreed | active).sum(axis=1).max()) for agreed, active in roles)
-        leading, everywhere, boxes, spheres = leading[:, :used], np.array([-np.inf, np.inf], np.float32), [], []
+        leading = leading[:, :used]
+        everywhere = np.array([-np.inf, np.inf], np.float32)
+        boxes = []
+        spheres = []
         for (agreed, active), tight, nodes in zip(roles, tight_boxes(leading, levels), homes(levels), strict=True):
             boxes.append(np.where(agreed[:, :used, None], tight, everywhere))
             centres = np.where(active[:, :used], centroids(leading, nodes), np.float32(np.nan))

@@ -7,9 +7,9 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.indexes.parameters import parameter
-from cbindex.indexes.trees.family import TreeStructure
-from cbindex.indexes.trees.splits import history_split, overlap, rstar_split
-from cbindex.indexes.trees.tree import Layout, Level, tight_boxes
+from cbindex.indexes.trees.common.family import TreeStructure
+from cbindex.indexes.trees.common.splits import history_split, overlap, rstar_split
+from cbindex.indexes.trees.common.tree import Layout, Level, tight_boxes
 from cbindex.kernels.jit import kernel
 from cbindex.kernels.sparse import starts_of
 from cbindex.kernels.structs import Struct
@@ -27,7 +27,8 @@ class XTree(TreeStructure):
     name: ClassVar[str] = "xtree"
 
     def lay_out(self, coordinates: Array, p: float) -> Layout:
-        growing, row = _Growing(self, coordinates), 0
+        growing = _Growing(self, coordinates)
+        row = 0
         while row < len(coordinates):
             row = _insert(growing.nodes, growing.path, coordinates, row)
             growing.relieve()
@@ -48,18 +49,29 @@ def _insert(nodes: _Nodes, path: Array, coordinates: Array, first: int) -> int:
 
     A row goes to the child whose margin grows least, then to the smallest; volumes would underflow.
     """
-    boxes, spans, dim = nodes.boxes, nodes.spans, coordinates.shape[1]
+    boxes = nodes.boxes
+    spans = nodes.spans
+    dim = coordinates.shape[1]
     for row in range(first, len(coordinates)):
         for depth in range(1, len(path)):
-            start, best, least_growth, least_margin = spans[path[depth - 1], START], 0, _FAR, _FAR
+            start = spans[path[depth - 1], START]
+            best = 0
+            least_growth = _FAR
+            least_margin = _FAR
             for slot in range(start, start + spans[path[depth - 1], COUNT]):
-                child, growth, margin = nodes.slots[slot], np.float32(0), np.float32(0)
+                child = nodes.slots[slot]
+                growth = np.float32(0)
+                margin = np.float32(0)
                 for j in range(dim):
-                    value, low, high = coordinates[row, j], boxes[child, 0, j], boxes[child, 1, j]
+                    value = coordinates[row, j]
+                    low = boxes[child, 0, j]
+                    high = boxes[child, 1, j]
                     growth += (abs(low - value) + (low - value)) + (abs(value - high) + (value - high))
                     margin += high - low
                 if growth < least_growth or (growth == least_growth and margin < least_margin):
-                    best, least_growth, least_margin = child, growth, margin
+                    best = child
+                    least_growth = growth
+                    least_margin = margin
             path[depth] = best
             for j in range(dim):
                 boxes[best, 0, j] = min(boxes[best, 0, j], coordinates[row, j])
@@ -76,10 +88,14 @@ class _Growing:
     """The tree during insertion."""
 
     def __init__(self, recipe: XTree, coordinates: Array) -> None:
-        self._recipe, self._coordinates, self._made, self._filled = recipe, coordinates, 0, 0
+        self._recipe = recipe
+        self._coordinates = coordinates
+        self._made = 0
+        self._filled = 0
         boxes = np.zeros((1, 2, coordinates.shape[1]), np.float32)
         self.nodes = _Nodes(boxes, np.zeros((1, len(_SPAN)), np.int64), np.zeros(1, np.int64), np.zeros(1, np.int64))
-        leaf, root = self._new_node(), self._new_node()
+        leaf = self._new_node()
+        root = self._new_node()
         self._fill(leaf, np.empty(0, np.int64), recipe.leaf_size)
         self._fill(root, np.array([leaf]), recipe.fanout)
         self.nodes.boxes[leaf] = coordinates[0]
@@ -89,7 +105,8 @@ class _Growing:
         """Split the nodes on the path that overflow, from the leaf up."""
         for height in range(len(self.path)):
             node = self.path[-1 - height]
-            members, page = self._members(node).copy(), self._recipe.fanout if height else self._recipe.leaf_size
+            members = self._members(node).copy()
+            page = self._recipe.fanout if height else self._recipe.leaf_size
             if len(members) <= self.nodes.spans[node, ROOM]:
                 return
             boxes = self.nodes.boxes[members] if height else self._coordinates[members, None]
@@ -100,7 +117,8 @@ class _Growing:
             if height == len(self.path) - 1:
                 self.path = np.append(self._new_node(), self.path)
                 self._fill(self.path[0], np.array([node]), page)
-            sibling, parent = self._new_node(), self.path[-2 - height]
+            sibling = self._new_node()
+            parent = self.path[-2 - height]
             births = self.nodes.births[members] if height else None
             for half, places in ((node, np.flatnonzero(~moving)), (sibling, np.flatnonzero(moving))):
                 self._fill(half, members[places], page)
@@ -111,7 +129,8 @@ class _Growing:
             self.nodes.spans[parent, COUNT] += 1
             siblings = self._members(parent)
             place = int((siblings == node).argmax()) + 1
-            siblings[place + 1 :], siblings[place] = siblings[place:-1], sibling
+            siblings[place + 1 :] = siblings[place:-1]
+            siblings[place] = sibling
 
     def _split_directory(self, members: Array, boxes: Array) -> Array | None:
         """Which members move to a new node; None if this one should grow by a page."""
@@ -125,7 +144,8 @@ class _Growing:
         return self.nodes.slots[start : start + count]
 
     def _new_node(self) -> int:
-        node, self._made = self._made, self._made + 1
+        node = self._made
+        self._made = self._made + 1
         self._reserve(self._made, "boxes", "spans", "births")
         self.nodes.births[node] = node
         return node
@@ -134,7 +154,8 @@ class _Growing:
         """Give a node these members, in as few whole pages as hold them."""
         room = max(-(-len(members) // page), 1) * page
         if room > self.nodes.spans[node, ROOM]:
-            self.nodes.spans[node, START], self._filled = self._filled, self._filled + room + 1
+            self.nodes.spans[node, START] = self._filled
+            self._filled = self._filled + room + 1
             self._reserve(self._filled, "slots")
         self.nodes.spans[node, COUNT:] = len(members), room
         self._members(node)[:] = members
@@ -146,7 +167,8 @@ class _Growing:
                 self.nodes = replace(self.nodes, **{field: longer})
 
     def levels(self) -> list[Level]:
-        nodes, levels = self.path[:1], list[Level]()
+        nodes = self.path[:1]
+        levels = list[Level]()
         for depth in range(len(self.path)):
             starts = starts_of(self.nodes.spans[nodes, COUNT])
             nodes = np.concatenate([self._members(node) for node in nodes])

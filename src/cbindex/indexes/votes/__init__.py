@@ -1,1 +1,4 @@
-"""Approximate structures that pick candidates by votes, ranks or hashes. `medrank` is the shortest."""
+"""Approximate structures that find candidates by votes, hashes or a mixture model, one to a module.
+
+Start at `medrank`; its walk, which `pvs` shares, is in `ranks`.
+"""

@@ -11,14 +11,14 @@ import numpy as np
 
 from cbindex.arrays import Array, Sparse
 from cbindex.errors import InputError
-from cbindex.indexes.finalists import Proposer, finalists, refine_all
+from cbindex.indexes.candidates import CandidateGenerator, candidate_count, refine_all
 from cbindex.indexes.inverted.inverted import Terms
 from cbindex.indexes.parameters import parameter
 from cbindex.indexes.structure import Points, Request, Walk, geometric
 from cbindex.kernels.collector import Collector
 from cbindex.kernels.jit import inline, kernel
-from cbindex.kernels.lookups import ENTRIES, MOST, TableCodes, TableReader, byte_product
 from cbindex.kernels.memory import LINE, address_of, lowest_bit, prefetch, prefetch_bytes
+from cbindex.kernels.quantised.lookups import ENTRIES, MOST, TableCodes, TableReader, byte_product
 from cbindex.kernels.shortlist import Shortlist
 from cbindex.kernels.simd import BLOCK
 from cbindex.kernels.sparse import SparseRows
@@ -29,8 +29,10 @@ from cbindex.learning.counts import reciprocal
 from cbindex.metrics.metric import Metric
 from cbindex.threads import slices
 
-_FITTED_ROWS, _CHUNK = 32_768, 8192
-_USUAL_AXES, _MOST_AXES = 100, 1024
+_FITTED_ROWS = 32_768
+_CHUNK = 8192
+_USUAL_AXES = 100
+_MOST_AXES = 1024
 _VOTED, _VOTED_IF_REDUCED = 4, 24  # rows that the vote keeps, for each that their 8-bit coordinates then keep
 
 
@@ -49,7 +51,7 @@ class Files(Struct):
     lengths: Array  # float64 (rows,); empty where only angles count
 
 
-class Ca(Proposer):
+class Ca(CandidateGenerator):
     """Rows are filed under the signed axes that show them well. The files vote, and the winners are re-ranked."""
 
     axes: int | None = parameter(None, "how many axes; 100 by default, or all if reduced", least=1, most=_MOST_AXES)
@@ -62,7 +64,9 @@ class Ca(Proposer):
     reduced: bool = parameter(False, "the rows are already coordinates on the axes")
 
     name: ClassVar[str] = "ca"
-    Arrays, Model, takes_sparse = Files, Axes, True
+    Arrays = Files
+    Model = Axes
+    takes_sparse = True
 
     def serves(self, metric: Metric) -> bool:
         return metric.name != "hamming"
@@ -78,10 +82,14 @@ class Ca(Proposer):
 
     def fit(self, points: Points, random: np.random.Generator) -> Axes:
         sample = Points(points.raw[points.sample(_FITTED_ROWS, random)], points.metric)
-        columns, loadings, inertias, mass = np.empty(0, np.int32), np.empty((0, 0)), np.empty(0), 1.0
+        columns = np.empty(0, np.int32)
+        loadings = np.empty((0, 0))
+        inertias = np.empty(0)
+        mass = 1.0
         if self.reduced:
             leading = _leading(sample.raw, self.axes or _MOST_AXES)
-            inertias, mass = (without_outliers(leading) ** 2).mean(axis=0), 0.0
+            inertias = (without_outliers(leading) ** 2).mean(axis=0)
+            mass = 0.0
             loadings = np.empty((0, len(inertias)))
         elif len(columns := np.unique((rows := sample.sparse()).columns[rows.values > 0])):
             table = _table(rows, columns)
@@ -98,7 +106,10 @@ class Ca(Proposer):
         )
 
     def build(self, points: Points, model: Axes, random: np.random.Generator) -> Files:
-        codes, directions, centres, by_angle = [], [], [], self._by_angle(points.metric)
+        codes = []
+        directions = []
+        centres = []
+        by_angle = self._by_angle(points.metric)
         lengths = np.empty(len(points))
         for part in slices(len(points), _CHUNK):
             coordinates, masses = _coordinates(Points(points.raw[part], points.metric), model)
@@ -110,20 +121,22 @@ class Ca(Proposer):
             signs = ((coordinates > 0) + 2 * (coordinates < 0).view(np.uint8)) * filed
             codes.append(signs[:, ::2] | signs[:, 1::2] << 2)
             directions.append(np.rint(127 * unit).astype(np.int8))
-            values = unit if by_angle else _tamed(coordinates)
+            values = unit if by_angle else _clipped(coordinates)
             centres.append([((values * (signs == sign)).sum(axis=0), (signs == sign).sum(axis=0)) for sign in (1, 2)])
         sums, sizes = np.sum(centres, axis=0).transpose(1, 2, 0)
-        members, means = TableCodes.pack(np.concatenate(codes)), (sums * reciprocal(sizes)).ravel()
+        members = TableCodes.pack(np.concatenate(codes))
+        means = (sums * reciprocal(sizes)).ravel()
         return Files(members, means, np.concatenate(directions), lengths[:0] if by_angle else lengths)
 
-    def walk(self, arrays: Files, model: Axes, search: Proposer.Search, request: Request) -> Walk:
-        keep, count = finalists(search, request), len(model.inertias)
+    def walk(self, arrays: Files, model: Axes, search: CandidateGenerator.Search, request: Request) -> Walk:
+        keep = candidate_count(search, request)
+        count = len(model.inertias)
         voted = Shortlist.empty(1, min(keep * (_VOTED_IF_REDUCED if self.reduced else _VOTED), request.rows))
         rules = self.files == "quality", self.voting == "weighted", self._by_angle(request.metric)
         scratch = np.zeros(count), np.zeros(count, np.float32), np.zeros(2 * count)
         by_dot = self.reduced and request.metric.is_dot
-        query = Query(model, Terms(False, False, np.empty(0)), *rules, 0.0 if by_dot else 1.0, *scratch)
-        return Walk(_search, Ballot(arrays, query, arrays.members.reader(), voted, Shortlist.empty(1, keep)))
+        query = CaQuery(model, Terms(False, False, np.empty(0)), *rules, 0.0 if by_dot else 1.0, *scratch)
+        return Walk(_search, CaSearch(arrays, query, arrays.members.reader(), voted, Shortlist.empty(1, keep)))
 
     def efforts(self, arrays: Files, rows: int, k: int) -> Iterator[int]:
         if not self.reduced:
@@ -164,13 +177,13 @@ def _coordinates(points: Points, axes: Axes) -> tuple[Array, Array]:
     return table @ axes.loadings * reciprocal(totals)[:, None], totals / axes.mass
 
 
-def _tamed(coordinates: Array) -> Array:
+def _clipped(coordinates: Array) -> Array:
     """Clipped, so that a wild row does not move the centre of a file."""
     reach = 8 * np.median(np.abs(coordinates).max(axis=1))
     return coordinates.clip(-reach, reach) if reach else coordinates
 
 
-class Query(Struct):
+class CaQuery(Struct):
     axes: Axes
     terms: Terms
     by_quality: bool
@@ -184,9 +197,13 @@ class Query(Struct):
     @inline
     def project(self, found: Collector, q: int) -> float:
         """Set the coordinates, and return their squared length."""
-        columns, loadings, z = self.axes.columns, self.axes.loadings, self.coordinates
+        columns = self.axes.columns
+        loadings = self.axes.loadings
+        z = self.coordinates
         first, last = self.terms.span(found, q)
-        home, total, square = 0, 0.0, 0.0
+        home = 0
+        total = 0.0
+        square = 0.0
         for axis in range(len(z)):
             z[axis] = 0.0
         for place in range(first, last):
@@ -207,13 +224,15 @@ class Query(Struct):
     @inline
     def weigh(self, centres: Array, square: float) -> int:
         """Set the costs, and return how many files vote."""
-        z, voters = self.coordinates, 0
+        z = self.coordinates
+        voters = 0
         gain = 1 / np.sqrt(square) if self.by_angle and square else 1.0
         best = 0.0
         for axis in range(len(z)):
             best = max(best, z[axis] ** 2)
         for file in range(len(centres)):
-            value, centre = z[file // 2], centres[file]
+            value = z[file // 2]
+            centre = centres[file]
             if self.weighted:  # what membership adds to the squared distance, if members are taken to lie at `centre`
                 self.costs[file] = centre * (self.norm_weight * centre - 2 * gain * value)
             else:
@@ -224,29 +243,39 @@ class Query(Struct):
 
     @inline
     def tabulate(self, tables: Array) -> None:
-        costs, widest = self.costs, 1e-300
+        costs = self.costs
+        widest = 1e-300
         for code in range(len(costs) // 4):
-            a, b, c, d = costs[4 * code], costs[4 * code + 1], costs[4 * code + 2], costs[4 * code + 3]
+            a = costs[4 * code]
+            b = costs[4 * code + 1]
+            c = costs[4 * code + 2]
+            d = costs[4 * code + 3]
             widest = max(widest, max(a, b, 0.0) - min(a, b, 0.0) + max(c, d, 0.0) - min(c, d, 0.0))
         for code in range(len(costs) // 4):
-            a, b, c, d = costs[4 * code], costs[4 * code + 1], costs[4 * code + 2], costs[4 * code + 3]
+            a = costs[4 * code]
+            b = costs[4 * code + 1]
+            c = costs[4 * code + 2]
+            d = costs[4 * code + 3]
             least = min(a, b, 0.0) + min(c, d, 0.0)
             for entry in range(ENTRIES):
                 cost = (0.0, a, b, 0.0)[entry & 3] + (0.0, c, d, 0.0)[entry >> 2]
                 tables[code, entry] = int((cost - least) * (126 / widest) + 0.5)
 
 
-class Ballot(Struct):
+class CaSearch(Struct):
     files: Files
-    query: Query
+    query: CaQuery
     reader: TableReader
     voted: Shortlist
     ranked: Shortlist
 
 
 @kernel(reassociate=True)
-def _search(ballot: Ballot, found: Collector) -> None:
-    files, query, reader, voted = ballot.files, ballot.query, ballot.reader, ballot.voted
+def _search(state: CaSearch, found: Collector) -> None:
+    files = state.files
+    query = state.query
+    reader = state.reader
+    voted = state.voted
     for q in range(found.size()):
         square = query.project(found, q)
         if not square:  # at the centre, no file is better than another
@@ -266,24 +295,28 @@ def _search(ballot: Ballot, found: Collector) -> None:
                     voted.add(0, BLOCK * block + place, reader.sums[place])
             voted.make_room(0)
         voted.trim(0, 0)
-        _rank(ballot, np.sqrt(square))
-        refine_all(found, q, ballot.ranked.items[0], ballot.ranked.counts[0])
+        _rank(state, np.sqrt(square))
+        refine_all(found, q, state.ranked.items[0], state.ranked.counts[0])
 
 
 @inline
-def _rank(ballot: Ballot, length: float) -> None:
+def _rank(state: CaSearch, length: float) -> None:
     """Shortlist the winners of the vote by their cosine, or their distance, on the axes."""
-    voted, ranked, files, direction = ballot.voted, ballot.ranked, ballot.files, ballot.query.direction
+    voted = state.voted
+    ranked = state.ranked
+    files = state.files
+    direction = state.query.direction
     for axis in range(len(direction)):
-        direction[axis] = ballot.query.coordinates[axis] / (127 * length)
+        direction[axis] = state.query.coordinates[axis] / (127 * length)
     ranked.restart(0)
     for place in range(voted.counts[0]):
-        row, ahead = voted.items[0, place], voted.items[0, min(place + 12, voted.counts[0] - 1)]
+        row = voted.items[0, place]
+        ahead = voted.items[0, min(place + 12, voted.counts[0] - 1)]
         prefetch_bytes(address_of(files.directions, ahead), len(direction) + LINE)
         prefetch(address_of(files.lengths, ahead))
         cosine = byte_product(address_of(direction), address_of(files.directions, row), len(direction))
         size = min(files.lengths[row] / length, 1e18) if len(files.lengths) else 1.0
-        score = size * (ballot.query.norm_weight * size - 2 * cosine)
+        score = size * (state.query.norm_weight * size - 2 * cosine)
         if score < ranked.limits[0]:
             ranked.add(0, row, float(score))
             ranked.make_room(0)

@@ -13,21 +13,22 @@ import numpy as np
 from cbindex.arrays import Array
 from cbindex.indexes.ivf.walks import Refiner
 from cbindex.indexes.parameters import Parameters, parameter
-from cbindex.indexes.scoring import Ruler
+from cbindex.indexes.scoring import ScoreMap
 from cbindex.indexes.structure import Points, Request, Structure, Walk, geometric
-from cbindex.kernels.codes import RUN, Coded
 from cbindex.kernels.collector import Collector
 from cbindex.kernels.jit import inline, kernel
-from cbindex.kernels.lists import Itinerary, Lists
 from cbindex.kernels.memory import address_of, aligned
+from cbindex.kernels.quantised.codes import RUN, Coded
+from cbindex.kernels.quantised.lists import Lists, ProbeSchedule
 from cbindex.kernels.simd import BLOCK, least_slot
 from cbindex.kernels.structs import Struct
-from cbindex.learning.axes import Frame, Projector, without_outliers
+from cbindex.learning.axes import CoordinateFrame, Projector, without_outliers
 from cbindex.learning.kmeans import Centres
 from cbindex.learning.mixture import fit_mixture
 from cbindex.threads import in_parallel, slices
 
-_SAMPLE, _CHUNK = 8192, 4096
+_SAMPLE = 8192
+_CHUNK = 4096
 _TRAINING_ROWS = 64  # per component
 _SUREST = 512
 _NEGLIGIBLE = 20.0  # minus the log of a share of a list that is not worth adding up
@@ -35,7 +36,7 @@ _LEAST_TRUST = 1e-9
 
 
 class Components(Struct):
-    frame: Frame
+    frame: CoordinateFrame
     lists: Lists
     spreads: Array  # see `Mixture`
     log_peaks: Array
@@ -52,42 +53,47 @@ class Dbin(Structure):
         certainty: int | None = parameter(None, "stop once the chance of a miss is under 2 ** -certainty", least=1)
 
     name: ClassVar[str] = "dbin"
-    Arrays, effort = Components, "certainty"
+    Arrays = Components
+    effort = "certainty"
 
     def build(self, points: Points, model: None, random: np.random.Generator) -> Components:
-        frame = Frame.fit(points[points.sample(_SAMPLE, random)], random)
+        frame = CoordinateFrame.fit(points[points.sample(_SAMPLE, random)], random)
         count = self.components or round(math.sqrt(len(points)))
         sample = frame.project(without_outliers(points[points.sample(_TRAINING_ROWS * count, random)]))
         mixture = fit_mixture(sample, min(count, len(sample)), frame.width, self.iterations, random)
-        finder, homes = Centres(mixture.means, frame.width), np.empty(len(points), np.int32)
+        finder = Centres(mixture.means, frame.width)
+        labels = np.empty(len(points), np.int32)
         coded = Coded.empty(len(points), len(frame.variances), frame.width, as_rows=True)
 
         def place(part: slice) -> None:
             near, _, densities = mixture.rivals(finder, frame.project(points[part], None, coded, part.start))
-            homes[part] = near[np.arange(len(near)), densities.argmax(axis=1)]
+            labels[part] = near[np.arange(len(near)), densities.argmax(axis=1)]
 
         in_parallel(place, slices(len(points), _CHUNK))
-        lists = Lists.group(finder.codes, len(mixture.means), coded, homes)
+        lists = Lists.group(finder.codes, len(mixture.means), coded, labels)
         return Components(frame, lists, mixture.spreads, mixture.log_peaks(), mixture.freedom)
 
     def walk(self, arrays: Components, model: None, search: Search, request: Request) -> Walk:
-        frame, count = arrays.frame, len(arrays.spreads)
-        itinerary = Itinerary.prepare(arrays.lists, Coded.empty(request.capacity, len(frame.variances), frame.width), 1)
-        ruler = Ruler(frame.centring.scale, 0.0, np.zeros(request.capacity))
-        refiner = Refiner(ruler, np.zeros(count), aligned((RUN * BLOCK,), np.float32))
+        frame = arrays.frame
+        count = len(arrays.spreads)
+        schedule = ProbeSchedule.prepare(
+            arrays.lists, Coded.empty(request.capacity, len(frame.variances), frame.width), 1
+        )
+        score_map = ScoreMap(frame.centring.scale, 0.0, np.zeros(request.capacity))
+        refiner = Refiner(score_map, np.zeros(count), aligned((RUN * BLOCK,), np.float32))
         # A chance of 1 - exp(-rate) is that of at least one unread row within reach.
         rate = -math.log1p(-(2.0 ** -min(search.certainty or 1, _SUREST)))
         scratch = np.zeros(count), np.zeros(count)
-        return Walk(_search, Visit(arrays, frame.projector(), itinerary, refiner, rate, *scratch))
+        return Walk(_search, DbinSearch(arrays, frame.projector(), schedule, refiner, rate, *scratch))
 
     def efforts(self, arrays: Components, rows: int, k: int) -> Iterator[int]:
         return geometric(1, _SUREST, 1.7)
 
 
-class Visit(Struct):
+class DbinSearch(Struct):
     components: Components
     projector: Projector
-    itinerary: Itinerary
+    schedule: ProbeSchedule
     refiner: Refiner
     rate: float  # the expected number of missed rows that is accepted
     distances: Array  # float64 (components,): the usual distance from the query to a member
@@ -95,25 +101,29 @@ class Visit(Struct):
 
     @inline
     def weigh(self, q: int) -> None:
-        """Leave each component's negative log posterior in the itinerary's scores."""
-        components, scores, freedom = self.components, self.itinerary.scores, self.components.freedom
+        """Leave each component's negative log posterior in the schedule's scores."""
+        components = self.components
+        scores = self.schedule.scores
+        freedom = self.components.freedom
         centres = components.lists.centres
-        norm = centres.score_all(self.itinerary.asked, q, len(centres.blocks), address_of(scores))
-        for home in range(len(self.distances)):
-            square, spread = max(np.float64(scores[home] + norm), 0.0), components.spreads[home]
+        norm = centres.score_all(self.schedule.queries, q, len(centres.blocks), address_of(scores))
+        for list_no in range(len(self.distances)):
+            square = max(np.float64(scores[list_no] + norm), 0.0)
+            spread = components.spreads[list_no]
             # The root of a noncentral χ² is close to normal; these match its first two moments.
-            self.distances[home] = math.sqrt(square + spread)
-            self.precisions[home] = math.sqrt(2 * freedom * (square + spread) / (spread * (spread + 2 * square)))
-            scores[home] = min(freedom * square / (2 * spread) - components.log_peaks[home], 1e37)
+            self.distances[list_no] = math.sqrt(square + spread)
+            self.precisions[list_no] = math.sqrt(2 * freedom * (square + spread) / (spread * (spread + 2 * square)))
+            scores[list_no] = min(freedom * square / (2 * spread) - components.log_peaks[list_no], 1e37)
 
     @inline
     def expected(self, radius: float, read: bool, enough: float) -> float:
         """The rows that the mixture puts within the radius, in the lists read or unread, counted up to `enough`."""
-        total, negligible = 0.0, -math.sqrt(2 * (_NEGLIGIBLE - math.log(min(enough, 1.0))))
-        for home in range(len(self.distances)):
-            deviations = (radius - self.distances[home]) * self.precisions[home]
-            if (self.itinerary.scores[home] == np.inf) == read and deviations > negligible:
-                total += self.components.lists.sizes[home] * math.erfc(-deviations / math.sqrt(2)) / 2
+        total = 0.0
+        negligible = -math.sqrt(2 * (_NEGLIGIBLE - math.log(min(enough, 1.0))))
+        for list_no in range(len(self.distances)):
+            deviations = (radius - self.distances[list_no]) * self.precisions[list_no]
+            if (self.schedule.scores[list_no] == np.inf) == read and deviations > negligible:
+                total += self.components.lists.sizes[list_no] * math.erfc(-deviations / math.sqrt(2)) / 2
                 if total > enough:
                     break
         return total
@@ -126,19 +136,21 @@ class Visit(Struct):
 
 
 @kernel(reassociate=True)
-def _search(visit: Visit, found: Collector) -> None:
-    projector, itinerary, scores = visit.projector, visit.itinerary, visit.itinerary.scores
+def _search(state: DbinSearch, found: Collector) -> None:
+    projector = state.projector
+    schedule = state.schedule
+    scores = state.schedule.scores
     for q in range(found.size()):
         projector.load(0, found.queries.points, q, 1.0)
         projector.rotate(1)
-        projector.encode(0, itinerary.asked, q)
-        visit.weigh(q)
-        itinerary.visitors[0] = q
-        for read in range(len(visit.distances)):
+        projector.encode(0, schedule.queries, q)
+        state.weigh(q)
+        schedule.visitors[0] = q
+        for read in range(len(state.distances)):
             asks = read < 8 or read % (read // 4) == 0  # asking costs about as much as reading a list
-            radius = min(found.reach(q) * visit.refiner.ruler.scale, 1e100)
-            if read and asks and visit.is_sure(radius, max(found.results.counts[q], 1)):
+            radius = min(found.reach(q) * state.refiner.score_map.scale, 1e100)
+            if read and asks and state.is_sure(radius, max(found.results.counts[q], 1)):
                 break
-            home = least_slot(address_of(scores), len(scores))
-            scores[home] = np.inf
-            itinerary.read(home, home, 0, 1, visit.refiner, found)
+            list_no = least_slot(address_of(scores), len(scores))
+            scores[list_no] = np.inf
+            schedule.read(list_no, list_no, 0, 1, state.refiner, found)

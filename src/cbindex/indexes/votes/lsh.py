@@ -14,7 +14,7 @@ from typing import ClassVar
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.indexes.finalists import Proposer, finalists, refine_all
+from cbindex.indexes.candidates import CandidateGenerator, candidate_count, refine_all
 from cbindex.indexes.parameters import parameter
 from cbindex.indexes.structure import Points, Request, Walk
 from cbindex.kernels.collector import Collector
@@ -23,13 +23,15 @@ from cbindex.kernels.memory import LINE, address_of, aligned, differing_bits, pr
 from cbindex.kernels.shortlist import Shortlist
 from cbindex.kernels.sparse import starts_of
 from cbindex.kernels.structs import Struct
-from cbindex.learning.axes import Centring, Frame, Projector, one_blas_thread
+from cbindex.learning.axes import Centring, CoordinateFrame, Projector, one_blas_thread
 from cbindex.learning.lines import frame_of, random_lines
 from cbindex.metrics.metric import Metric
 from cbindex.threads import in_parallel, slices
 
-_SAMPLE, _CHUNK = 8192, 1024
-_MOST_HASHES, _MOST_FLIPPED = 22, 16
+_SAMPLE = 8192
+_CHUNK = 1024
+_MOST_HASHES = 22
+_MOST_FLIPPED = 16
 _GATHERED = 48  # rows taken from buckets, for each that gets an exact distance
 _ENDLESS = 1e18  # the width that leaves two slabs
 _SPACINGS = 0.75  # the upper share of the distances between neighbours that tables take their widths from
@@ -37,7 +39,7 @@ _GOLDEN = (math.sqrt(5) - 1) / 2  # the fractions of its first multiples are eve
 
 
 class Hashes(Struct):
-    frame: Frame
+    frame: CoordinateFrame
     offsets: Array  # float32 (bits,)
     width: float
 
@@ -61,7 +63,7 @@ class Tables(Struct):
     rows: Array  # int32 (tables, rows)
 
 
-class Lsh(Proposer):
+class Lsh(CandidateGenerator):
     """Hash tables in which near rows tend to share a bucket."""
 
     tables: int = parameter(24, "how many hash tables", least=1, most=256)
@@ -79,7 +81,8 @@ class Lsh(Proposer):
         key_bits = self.hashes or min(max(round(math.log2(len(points))) - 3, 1), _MOST_HASHES)
         size = -(-self.tables * key_bits // (8 * LINE)) * LINE  # spare bits of the last cache line help to rank
         hashes = self._draw(points, 8 * size, key_bits, random)
-        sketches, keys = aligned((len(points), size), np.uint8), np.empty((self.tables, len(points)), np.int32)
+        sketches = aligned((len(points), size), np.uint8)
+        keys = np.empty((self.tables, len(points)), np.int32)
 
         def hash_part(part: slice) -> None:
             projections = hashes.frame.project(points[part])
@@ -100,12 +103,14 @@ class Lsh(Proposer):
             lows, highs = np.quantile(centred, (0.03, 0.97), axis=0)
             spans = highs - lows + 1e-9
             axes = random.choice(points.dim, count, p=spans / spans.sum())
-            lines, offsets = np.arange(points.dim)[:, None] == axes, random.uniform(lows[axes], highs[axes])
+            lines = np.arange(points.dim)[:, None] == axes
+            offsets = random.uniform(lows[axes], highs[axes])
         else:
             lines = random_lines(points.dim, count, random)
             if points.metric.name != "cosine":
                 spacings = _neighbour_distances(centred)
-                usual, shares = float(np.median(spacings)), np.arange(count) // key_bits * _GOLDEN % 1
+                usual = float(np.median(spacings))
+                shares = np.arange(count) // key_bits * _GOLDEN % 1
                 lines = lines * usual / np.quantile(spacings, 1 - _SPACINGS * shares)  # a shorter line has wider slabs
                 width = self.width * usual / math.sqrt(points.dim)
             with one_blas_thread():
@@ -113,20 +118,23 @@ class Lsh(Proposer):
             offsets = ascending[(len(ascending) * random.uniform(1 / 3, 2 / 3, count)).astype(int), np.arange(count)]
         return Hashes(frame_of(centring, lines), offsets.astype(np.float32), width)
 
-    def walk(self, arrays: Tables, model: None, search: Proposer.Search, request: Request) -> Walk:
-        keep, tables, size = finalists(search, request), len(arrays.rows), arrays.sketches.shape[1]
+    def walk(self, arrays: Tables, model: None, search: CandidateGenerator.Search, request: Request) -> Walk:
+        keep = candidate_count(search, request)
+        tables = len(arrays.rows)
+        size = arrays.sketches.shape[1]
         order = probing_order(min(arrays.key_bits, _MOST_FLIPPED))[: self.probes]
         hashed = np.zeros((1, 8 * size), np.uint8), np.zeros(size, np.uint8), np.zeros(arrays.key_bits, np.float32)
         keys = np.zeros((tables, arrays.key_bits), np.int32), np.zeros((len(order), tables), np.int32)
         seen = np.zeros(request.rows // 64 + 1, np.int64), np.zeros(request.rows + 1, np.int32)
         projector = arrays.hashes.frame.projector()
-        return Walk(_search, Probe(arrays, projector, order, *hashed, *keys, *seen, Shortlist.empty(1, keep)))
+        return Walk(_search, LshSearch(arrays, projector, order, *hashed, *keys, *seen, Shortlist.empty(1, keep)))
 
 
 def _neighbour_distances(centred: Array) -> Array:
     """From each of some sampled rows to its nearest one that is no copy."""
     with one_blas_thread():
-        norms, asked = (centred**2).sum(axis=1), centred[:: len(centred) // 64 + 1]
+        norms = (centred**2).sum(axis=1)
+        asked = centred[:: len(centred) // 64 + 1]
         squares = norms + (asked**2).sum(axis=1)[:, None] - 2 * asked @ centred.T
     return np.asarray(np.where(squares > 1e-12, squares, 1.0).min(axis=1) ** 0.5)
 
@@ -156,7 +164,7 @@ def _hash_rows(hashes: Hashes, projections: Array, bits: Array, key_bits: int, k
             keys[table, first + row] = _key(bits, row, table, key_bits)
 
 
-class Probe(Struct):
+class LshSearch(Struct):
     tables: Tables
     projector: Projector
     order: Array  # see `probing_order`
@@ -171,7 +179,9 @@ class Probe(Struct):
 
     @inline
     def load(self, points: Array, q: int) -> None:
-        hashes, key_bits, margins = self.tables.hashes, self.tables.key_bits, self.margins
+        hashes = self.tables.hashes
+        key_bits = self.tables.key_bits
+        margins = self.margins
         self.projector.load(0, points, q, 1.0)
         self.projector.rotate(1)
         hashes.apply(self.projector.out, 0, self.bits)
@@ -191,10 +201,13 @@ class Probe(Struct):
     @inline
     def gather(self, probe: int, count: int) -> int:
         """Add the new rows of one more bucket of each table, and return how many are gathered by then."""
-        starts, rows, keys = self.tables.starts, self.tables.rows, self.keys
+        starts = self.tables.starts
+        rows = self.tables.rows
+        keys = self.keys
         for table in range(len(rows)):
             if probe + 1 < len(keys):
-                earlier, rank = self.order[probe + 1, 0], self.order[probe + 1, 1]
+                earlier = self.order[probe + 1, 0]
+                rank = self.order[probe + 1, 1]
                 keys[probe + 1, table] = keys[earlier, table] ^ self.flips[table, rank]
                 prefetch(address_of(starts, table, keys[probe + 1, table]))
             prefetch(address_of(rows, table, starts[table, keys[probe, table]]))
@@ -204,21 +217,25 @@ class Probe(Struct):
             for place in range(np.uint64(starts[table, key]), np.uint64(starts[table, key + 1])):
                 row = rows[table, place]
                 word = self.seen[np.uint64(row >> 6)]
-                self.gathered[np.uint64(count)], self.seen[np.uint64(row >> 6)] = row, word | 1 << (row & 63)
+                self.gathered[np.uint64(count)] = row
+                self.seen[np.uint64(row >> 6)] = word | 1 << (row & 63)
                 count += ~word >> (row & 63) & 1
         return count
 
 
 @kernel(reassociate=True)
-def _search(state: Probe, found: Collector) -> None:
-    sketches, gathered, shortlist = state.tables.sketches, state.gathered, state.shortlist
+def _search(state: LshSearch, found: Collector) -> None:
+    sketches = state.tables.sketches
+    gathered = state.gathered
+    shortlist = state.shortlist
     # Past half of the rows, buckets mostly repeat what has been gathered.
     wanted = min(_GATHERED * shortlist.keep, (len(sketches) + shortlist.keep) // 2)
     for q in range(found.size()):
         state.load(found.queries.points, q)
         probes = count = 0
         while probes < len(state.order) and count < wanted:
-            probes, count = probes + 1, state.gather(probes, count)
+            count = state.gather(probes, count)
+            probes += 1
         shortlist.restart(0)
         for place in range(count):
             row = gathered[place]

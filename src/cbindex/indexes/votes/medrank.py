@@ -4,14 +4,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from cbindex.indexes.finalists import Proposer
+from cbindex.indexes.candidates import CandidateGenerator
 from cbindex.indexes.parameters import parameter
 from cbindex.indexes.structure import Points, Request, Walk
-from cbindex.indexes.votes.ranks import MOST_LISTS, Ranking, Ranks, projected
+from cbindex.indexes.votes.ranks import MOST_LISTS, RankAggregation, Ranks, projected
 from cbindex.learning.lines import frame_of
 
 
-class Medrank(Ranking):
+class Medrank(RankAggregation):
     """All rows are sorted on each of several lines; those with the best median rank are re-ranked."""
 
     lines: int = parameter(21, "how many sorted lists", least=1, most=MOST_LISTS)
@@ -21,12 +21,13 @@ class Medrank(Ranking):
 
     def build(self, points: Points, model: None, random: np.random.Generator) -> Ranks:
         centring, lines = self.draw(points, self.lines, random)
-        frame, projections = frame_of(centring, lines), projected(points, centring, lines)
+        frame = frame_of(centring, lines)
+        projections = projected(points, centring, lines)
         rows = np.empty(projections.shape, np.uint32)
         for values, order in zip(projections, rows, strict=True):
             order[:] = np.argsort(values)
             values[:] = values[order]
         return Ranks(frame, 0, np.empty((self.lines, 0, 1), np.float32), projections[:, None], rows[:, None])
 
-    def walk(self, arrays: Ranks, model: None, search: Proposer.Search, request: Request) -> Walk:
-        return self.election(arrays, search, request, self.omedrank)
+    def walk(self, arrays: Ranks, model: None, search: CandidateGenerator.Search, request: Request) -> Walk:
+        return self.rank_walk(arrays, search, request, self.omedrank)

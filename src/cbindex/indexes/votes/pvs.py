@@ -6,17 +6,17 @@ from typing import ClassVar
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.indexes.finalists import Proposer
+from cbindex.indexes.candidates import CandidateGenerator
 from cbindex.indexes.parameters import parameter
 from cbindex.indexes.structure import Points, Request, Walk
-from cbindex.indexes.votes.ranks import LINES_TOGETHER, MOST_LISTS, Ranking, Ranks, projected
+from cbindex.indexes.votes.ranks import LINES_TOGETHER, MOST_LISTS, RankAggregation, Ranks, projected
 from cbindex.learning.lines import frame_of
 from cbindex.threads import in_parallel, slices
 
 _MOST_COPIES = 64  # of a row in one tree
 
 
-class Pvs(Ranking):
+class Pvs(RankAggregation):
     """Each level cuts a projection into equal segments, which may overlap. One leaf of each tree votes."""
 
     trees: int = parameter(31, "how many trees", least=1, most=MOST_LISTS)
@@ -27,7 +27,8 @@ class Pvs(Ranking):
     name: ClassVar[str] = "pvs"
 
     def build(self, points: Points, model: None, random: np.random.Generator) -> Ranks:
-        sizes, most = [len(points)], self.leaf_size or 20 * math.sqrt(len(points))
+        sizes = [len(points)]
+        most = self.leaf_size or 20 * math.sqrt(len(points))
         children = round((self.fanout - 1) / (1 - self.overlap)) + 1
         while sizes[-1] > most:
             size = -(-sizes[-1] // self.fanout)
@@ -49,13 +50,15 @@ class Pvs(Ranking):
             grow(trees)
         return ranks
 
-    def walk(self, arrays: Ranks, model: None, search: Proposer.Search, request: Request) -> Walk:
-        return self.election(arrays, search, request, both_ways=False)
+    def walk(self, arrays: Ranks, model: None, search: CandidateGenerator.Search, request: Request) -> Walk:
+        return self.rank_walk(arrays, search, request, both_ways=False)
 
 
 def _grow(ranks: Ranks, tree: int, projections: Array, sizes: list[int]) -> None:
     """Segments of one level are equal in size, so a level is a matrix with a row per node."""
-    rows, done, children = np.arange(sizes[0], dtype=np.uint32)[None], 0, ranks.centres.shape[2]
+    rows = np.arange(sizes[0], dtype=np.uint32)[None]
+    done = 0
+    children = ranks.centres.shape[2]
     for level, line in enumerate(projections):
         rows = np.take_along_axis(rows, np.argsort(line[rows], axis=1), axis=1)
         if level < ranks.depth:
@@ -66,5 +69,7 @@ def _grow(ranks: Ranks, tree: int, projections: Array, sizes: list[int]) -> None
             for child, border in enumerate((starts[:-1] + size + starts[1:]) // 2):
                 # A query turns halfway between two centres, which medians would put off the border if rows are skewed.
                 centres[:, child + 1] = line[rows[:, border - 1]] + line[rows[:, border]] - centres[:, child]
-            rows, done = rows[:, starts[:, None] + np.arange(size)].reshape(-1, size), done + len(rows)
-    ranks.rows[tree], ranks.values[tree] = rows, projections[-1][rows]
+            done += len(rows)
+            rows = rows[:, starts[:, None] + np.arange(size)].reshape(-1, size)
+    ranks.rows[tree] = rows
+    ranks.values[tree] = projections[-1][rows]

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.indexes.finalists import Proposer, finalists, refine_all
+from cbindex.indexes.candidates import CandidateGenerator, candidate_count, refine_all
 from cbindex.indexes.parameters import parameter
 from cbindex.indexes.structure import Points, Request, Walk
 from cbindex.kernels.collector import Collector
@@ -19,26 +19,27 @@ from cbindex.kernels.memory import address_of, lowest_bit
 from cbindex.kernels.shortlist import whole_blocks
 from cbindex.kernels.simd import BLOCK
 from cbindex.kernels.structs import Struct
-from cbindex.learning.axes import Centring, Frame, Projector
-from cbindex.learning.lines import frame_of, random_lines, telling_lines
+from cbindex.learning.axes import Centring, CoordinateFrame, Projector
+from cbindex.learning.lines import frame_of, principal_lines, random_lines
 from cbindex.threads import in_parallel, slices
 
 MOST_LISTS = 255  # votes are counted in a byte
 LINES_TOGETHER = 64
-_SAMPLE, _CHUNK = 8192, 8192
+_SAMPLE = 8192
+_CHUNK = 8192
 _CALIBRATING_VOTES = 6e6  # per query, over all the efforts that are tried
 _STRIDE = 8  # cursors move by this fraction of the way that they have come, and at first one place at a time
 
 
 class Ranks(Struct):
-    frame: Frame  # tree t has the lines t * (depth + 1) onwards, one for each level and one for its leaves
+    frame: CoordinateFrame  # tree t has the lines t * (depth + 1) onwards, one for each level and one for its leaves
     depth: int
     centres: Array  # float32 (trees, inner nodes, children), breadth first: the middle projection of each child
     values: Array  # float32 (trees, leaves, size), ascending
     rows: Array  # uint32 (trees, leaves, size)
 
 
-class Ranking(Proposer):
+class RankAggregation(CandidateGenerator):
     """What the two structures share."""
 
     directions: str = parameter(
@@ -51,7 +52,8 @@ class Ranking(Proposer):
 
     def efforts(self, arrays: Ranks, rows: int, k: int) -> Iterator[int]:
         """A few candidates cost nearly as many votes as many do, so a large segment tries only a few efforts."""
-        ladder, (trees, _, size) = list(super().efforts(arrays, rows, k)), arrays.rows.shape
+        ladder = list(super().efforts(arrays, rows, k))
+        trees, _, size = arrays.rows.shape
         steps = max(round(_CALIBRATING_VOTES / (trees * min(size, rows / 3))), 1 if k == 1 else 2)
         return iter(ladder[:: -min(-(-len(ladder) // steps), 3)][:steps][::-1])
 
@@ -64,18 +66,20 @@ class Ranking(Proposer):
             lines = random_lines(points.dim, count, random)
         else:
             groups = slices(count, LINES_TOGETHER)  # one large group would spread over too many axes
-            lines = np.hstack([telling_lines(centred, group.stop - group.start, random) for group in groups])
+            lines = np.hstack([principal_lines(centred, group.stop - group.start, random) for group in groups])
         return centring, lines
 
-    def election(self, ranks: Ranks, search: Proposer.Search, request: Request, both_ways: bool) -> Walk:
-        cursors, winners = np.zeros((len(ranks.rows), 3), np.int64), np.zeros(finalists(search, request), np.int32)
+    def rank_walk(self, ranks: Ranks, search: CandidateGenerator.Search, request: Request, both_ways: bool) -> Walk:
+        cursors = np.zeros((len(ranks.rows), 3), np.int64)
+        winners = np.zeros(candidate_count(search, request), np.int32)
         votes = np.zeros(whole_blocks(request.rows), np.uint8)
-        return Walk(_search, Election(ranks, ranks.frame.projector(), both_ways, cursors, votes, winners))
+        return Walk(_search, RankSearch(ranks, ranks.frame.projector(), both_ways, cursors, votes, winners))
 
 
 def projected(points: Points, centring: Centring, lines: Array) -> Array:
     """float32 (lines, rows)."""
-    frame, projections = frame_of(centring, lines), np.empty((lines.shape[1], len(points)), np.float32)
+    frame = frame_of(centring, lines)
+    projections = np.empty((lines.shape[1], len(points)), np.float32)
 
     def project(part: slice) -> None:
         projections[:, part] = frame.project(points[part])[:, : len(projections)].T
@@ -84,7 +88,7 @@ def projected(points: Points, centring: Centring, lines: Array) -> Array:
     return projections
 
 
-class Election(Struct):
+class RankSearch(Struct):
     ranks: Ranks
     projector: Projector
     both_ways: bool  # move both cursors of a list, rather than the nearer one
@@ -94,17 +98,23 @@ class Election(Struct):
 
     @inline
     def descend(self, tree: int) -> None:
-        ranks, node = self.ranks, 0
+        ranks = self.ranks
+        node = 0
         for level in range(ranks.depth):
-            value, best = self.projector.out[0, tree * (ranks.depth + 1) + level], 0
+            value = self.projector.out[0, tree * (ranks.depth + 1) + level]
+            best = 0
             for child in range(1, ranks.centres.shape[2]):
                 best += value > (ranks.centres[tree, node, child - 1] + ranks.centres[tree, node, child]) / 2
             node = node * ranks.centres.shape[2] + 1 + best
-        leaf, low, high = node - ranks.centres.shape[1], 0, ranks.values.shape[2]
+        leaf = node - ranks.centres.shape[1]
+        low = 0
+        high = ranks.values.shape[2]
         while low < high:
             middle = (low + high) // 2
             low, high = (middle + 1, high) if ranks.values[tree, leaf, middle] < self.target(tree) else (low, middle)
-        self.cursors[tree, 0], self.cursors[tree, 1], self.cursors[tree, 2] = leaf, low, low
+        self.cursors[tree, 0] = leaf
+        self.cursors[tree, 1] = low
+        self.cursors[tree, 2] = low
 
     @inline
     def target(self, tree: int) -> float:
@@ -113,8 +123,11 @@ class Election(Struct):
     @inline
     def run_start(self, tree: int, length: int) -> int:
         """Where the run of this length starts that holds the one read so far."""
-        leaf, start, stop = self.cursors[tree, 0], self.cursors[tree, 1], self.cursors[tree, 2]
-        values, target = self.ranks.values, self.target(tree)
+        leaf = self.cursors[tree, 0]
+        start = self.cursors[tree, 1]
+        stop = self.cursors[tree, 2]
+        values = self.ranks.values
+        target = self.target(tree)
         low, high = max(stop - length, 0), min(start, values.shape[2] - length)
         if self.both_ways:
             return int(min(max((start + stop - length) // 2, low), high))
@@ -127,16 +140,21 @@ class Election(Struct):
     @inline
     def vote(self, found: Collector, q: int, tree: int, length: int, elected: int) -> int:
         """Lengthen a list's run, and return how many rows are elected by then."""
-        leaf, start, votes = self.cursors[tree, 0], self.run_start(tree, length), self.votes
-        rows, majority = self.ranks.rows[tree, leaf], np.uint8(len(self.cursors) // 2)
+        leaf = self.cursors[tree, 0]
+        start = self.run_start(tree, length)
+        votes = self.votes
+        rows = self.ranks.rows[tree, leaf]
+        majority = np.uint8(len(self.cursors) // 2)
         for first, last in ((start, self.cursors[tree, 1]), (self.cursors[tree, 2], start + length)):
             for place in range(np.uint64(first), np.uint64(last)):
                 row = rows[place]
                 had = votes[row]
                 votes[row] = had + 1
                 if had == majority and elected < len(self.winners) and found.admits(q, row):
-                    self.winners[elected], elected = row, elected + 1
-        self.cursors[tree, 1], self.cursors[tree, 2] = start, start + length
+                    self.winners[elected] = row
+                    elected += 1
+        self.cursors[tree, 1] = start
+        self.cursors[tree, 2] = start + length
         return elected
 
     @inline
@@ -149,7 +167,8 @@ class Election(Struct):
                     row = first + lowest_bit(passing)
                     passing &= passing - 1
                     if found.admits(q, row):
-                        self.winners[elected], elected = row, elected + 1
+                        self.winners[elected] = row
+                        elected += 1
                         if elected == len(self.winners):
                             return elected
         return elected
@@ -162,21 +181,21 @@ def _equal_bytes(b: Emitter, address: Value, number: Value) -> Value:
 
 
 @kernel(reassociate=True)
-def _search(election: Election, found: Collector) -> None:
-    trees, _, size = election.ranks.rows.shape
+def _search(state: RankSearch, found: Collector) -> None:
+    trees, _, size = state.ranks.rows.shape
     for q in range(found.size()):
-        election.projector.load(0, found.queries.points, q, 1.0)
-        election.projector.rotate(1)
+        state.projector.load(0, found.queries.points, q, 1.0)
+        state.projector.rotate(1)
         for tree in range(trees):
-            election.descend(tree)
+            state.descend(tree)
         length = elected = 0
-        while elected < len(election.winners) and length < size:
-            length = min(length + max(length // _STRIDE, 1) * (1 + election.both_ways), size)
+        while elected < len(state.winners) and length < size:
+            length = min(length + max(length // _STRIDE, 1) * (1 + state.both_ways), size)
             for tree in range(trees):
-                elected = election.vote(found, q, tree, length, elected)
-        if elected < len(election.winners):
-            elected = election.fill(found, q, elected)
-        for row in range(len(election.votes)):
-            election.votes[row] = 0
+                elected = state.vote(found, q, tree, length, elected)
+        if elected < len(state.winners):
+            elected = state.fill(found, q, elected)
+        for row in range(len(state.votes)):
+            state.votes[row] = 0
         found.count(trees * length, trees)
-        refine_all(found, q, election.winners, elected)
+        refine_all(found, q, state.winners, elected)

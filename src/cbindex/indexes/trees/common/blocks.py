@@ -14,7 +14,8 @@ from cbindex.kernels.memory import LINE
 LANES = 16
 KEY_RUN = 12  # keys that `insert_keys` holds in registers
 STAGE = 8  # axes between two looks at whether a whole block is already beyond the limit
-_FLOATS, _WHOLES = Vector(F32, LANES), Vector(I32, LANES)
+_FLOATS = Vector(F32, LANES)
+_WHOLES = Vector(I32, LANES)
 _INFINITY = float("inf")
 
 Gap = Callable[[Value], Value]  # from an axis to the 16 differences along it
@@ -95,7 +96,8 @@ def box_scores(b: Emitter, block: Value, axes: Value, query: Value, p: Value, li
     """As `point_scores`, for the MinDist of boxes. Each axis has a line of lows, then a line of highs."""
 
     def gap(axis: Value) -> Value:
-        asked, line = _spread(b, query, axis), b.add(axis, axis)
+        asked = _spread(b, query, axis)
+        line = b.add(axis, axis)
         nearest = b.greatest(b.least(asked, _line(b, block, b.add(line, I64(1)))), _line(b, block, line))
         return b.fsub(asked, nearest)
 
@@ -114,7 +116,8 @@ def add_sphere_scores(
     def gap(axis: Value) -> Value:
         return _positive(b, b.math("fabs", b.fsub(_spread(b, query, axis), _line(b, block, axis))))
 
-    squared, before = b.fcmp_ordered("==", p, F32(2)), b.read(_FLOATS, out)
+    squared = b.fcmp_ordered("==", p, F32(2))
+    before = b.read(_FLOATS, out)
     scores = _scores(b, gap, axes, p, F32(_INFINITY))
     to_centre = b.fmul(b.select(squared, b.math("sqrt", scores), scores), b.splat(shrink, LANES))
     outside = _positive(b, b.fsub(to_centre, _line(b, block, axes)))
@@ -184,15 +187,19 @@ def insert_keys(b: Emitter, kept: Value, count: Value, keys: Value, chosen: Valu
     A run of kept keys stays in registers, and what falls off its end replaces the key, for the next run. Keys are
     compared as float64, which orders them alike and has a minimum in every instruction set.
     """
-    doubles, offsets = Vector(F64, 4), range(0, 8 * KEY_RUN, 32)
+    doubles = Vector(F64, 4)
+    offsets = range(0, 8 * KEY_RUN, 32)
     with b.loop(b.mul(count, I64(8)), 8 * KEY_RUN) as start:
         run = b.add(kept, start)
-        slots, left = [b.variable(b.read(doubles, run, offset)) for offset in offsets], b.variable(chosen)
-        again, done = b.append_basic_block(), b.append_basic_block()
+        slots = [b.variable(b.read(doubles, run, offset)) for offset in offsets]
+        left = b.variable(chosen)
+        again = b.append_basic_block()
+        done = b.append_basic_block()
         b.branch(again)
         b.position_at_end(again)
         place = b.mul(b.cttz(b.load(left), I1(1)), I64(8))
-        key, held = b.read(F64, keys, place), [b.load(slot) for slot in slots]
+        key = b.read(F64, keys, place)
+        held = [b.load(slot) for slot in slots]
         b.write(b.greatest(b.extract_element(held[-1], I32(3)), key), keys, place)
         for slot, earlier, these in zip(slots, [doubles([0.0] * 4), *held], held, strict=False):
             b.store(b.least(b.greatest(b.pick(earlier, [3, 4, 5, 6], these), b.splat(key, 4)), these), slot)

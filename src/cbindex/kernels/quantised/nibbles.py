@@ -46,7 +46,8 @@ def mark_within(b: Emitter, tables: Value, tile: Value, size: Value, most: Value
     """Write a bit for each row of a tile: whether its distance, or else MOST_BITS, is at most `most`."""
     totals = [b.variable(_BYTES(None)) for _ in range(TILE // _LANES)]
     with b.loop(size, 8) as offset:
-        asked, held = b.add(tables, b.mul(offset, I64(32))), b.add(tile, b.mul(offset, I64(2 * TILE)))
+        asked = b.add(tables, b.mul(offset, I64(32)))
+        held = b.add(tile, b.mul(offset, I64(2 * TILE)))
         for nibble in range(16):
             table = b.pick(b.read(Vector(I8, 16), asked, 16 * nibble), list(range(16)) * 2)
             for part, total in enumerate(totals):

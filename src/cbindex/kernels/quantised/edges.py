@@ -7,7 +7,7 @@ neighbour's is about score + offset - 2 f * s.q, and s.q comes from table look-u
 from numpy import float32
 
 from cbindex.kernels.emit import F32, I8, I16, I32, I64, Emitter, Value, Vector, constant, primitive
-from cbindex.kernels.lookups import ENTRIES
+from cbindex.kernels.quantised.lookups import ENTRIES
 from cbindex.kernels.simd import BLOCK
 
 MIDDLE_ENTRY = 64  # the table entry for a sum of zero; entries stay under twice this
@@ -45,7 +45,8 @@ def pack_terms(b: Emitter, offset: Value, factor: Value) -> Value:
 @primitive(float32, int, int, int)
 def fill_tables(b: Emitter, query: Value, axes: Value, tables: Value) -> Value:
     """A table for each four float32 of the query, of their signed sums. Returns what one step of an entry is worth."""
-    floats, widest = Vector(F32, ENTRIES), b.variable(F32(1e-30))
+    floats = Vector(F32, ENTRIES)
+    widest = b.variable(F32(1e-30))
     with b.loop(b.mul(axes, I64(4)), 16) as offset:
         b.update(widest, b.greatest, b.fold(b.math("fabs", b.read(Vector(F32, 4), query, offset)), b.fadd))
     step = b.fdiv(b.load(widest), F32(MIDDLE_ENTRY - 1))
@@ -64,7 +65,8 @@ def estimate(
     b: Emitter, terms: Value, sums: Value, step: Value, middle: Value, score: Value, limit: Value, out: Value
 ) -> Value:
     """out = score + offset - factor * step * (sum - middle) for 32 edges, and a bit for each under `limit`."""
-    floats, packed = Vector(F32, BLOCK), b.read(Vector(I32, BLOCK), terms)
+    floats = Vector(F32, BLOCK)
+    packed = b.read(Vector(I32, BLOCK), terms)
     offsets = b.bitcast(b.and_(packed, constant(packed, -1 << 13)), floats)
     factors = b.bitcast(b.shl(b.and_(packed, constant(packed, (1 << 13) - 1)), constant(packed, 18)), floats)
     looked_up = b.sitofp(b.zext(b.read(Vector(I16, BLOCK), sums), packed.type), floats)

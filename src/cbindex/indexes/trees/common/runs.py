@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.indexes.trees.chart import CHUNK_VALUES
-from cbindex.indexes.trees.tree import Level
+from cbindex.indexes.trees.common.transform import CHUNK_VALUES
+from cbindex.indexes.trees.common.tree import Level
 from cbindex.kernels.sparse import starts_of
 from cbindex.threads import slices
 
@@ -72,17 +72,23 @@ def unshared(first: Array, last: Array) -> Array:
 
 def cut_down(order: Array, starts: Array, capacity: int, cutter: Cutter) -> Array:
     """Cut runs until none that can be cut has over `capacity` rows. Returns the new starts; `order` is changed."""
-    firsts, sizes, found = starts[:-1], np.diff(starts), [starts]
+    firsts = starts[:-1]
+    sizes = np.diff(starts)
+    found = [starts]
     while (long := sizes > capacity).any():
-        firsts, sizes = firsts[long], sizes[long]
+        firsts = firsts[long]
+        sizes = sizes[long]
         packed = starts_of(sizes)
         places = np.arange(packed[-1]) + np.repeat(firsts - packed[:-1], sizes)
         runs = Level(order[places], packed)
         heads = cutter(runs, capacity)
         order[places] = runs.members
-        firsts, sizes, heads = firsts[heads > 0], sizes[heads > 0], heads[heads > 0]
+        firsts = firsts[heads > 0]
+        sizes = sizes[heads > 0]
+        heads = heads[heads > 0]
         found.append(firsts + heads)
-        firsts, sizes = np.column_stack([firsts, found[-1]]).ravel(), np.column_stack([heads, sizes - heads]).ravel()
+        firsts = np.column_stack([firsts, found[-1]]).ravel()
+        sizes = np.column_stack([heads, sizes - heads]).ravel()
     return np.sort(np.concatenate(found))
 
 

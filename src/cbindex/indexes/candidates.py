@@ -8,19 +8,19 @@ import numpy as np
 from cbindex.arrays import Array
 from cbindex.indexes.parameters import Parameters, parameter
 from cbindex.indexes.structure import Request, Structure, geometric
-from cbindex.kernels.codes import RUN
 from cbindex.kernels.collector import Collector
 from cbindex.kernels.jit import inline
 from cbindex.kernels.memory import address_of, lowest_bit
+from cbindex.kernels.quantised.codes import RUN
 from cbindex.kernels.shortlist import NO_LIMIT, Shortlist, cutoff, whole_blocks
 from cbindex.kernels.simd import BLOCK, under
 from cbindex.kernels.structs import Struct
 
-_LOOKAHEAD = 6
-_DOUBTED = 4096  # rows that wait for their exact distance, at most
+_LOOKAHEAD = 6  # rows that are prefetched: more hide more latency, up to what the CPU keeps in flight
+_MOST_PENDING = 4096  # rows that wait for their exact distance: more are refined in a better order, but later
 
 
-class Proposer(Structure):
+class CandidateGenerator(Structure):
     """An approximate structure that proposes a number of candidates for re-ranking."""
 
     class Search(Parameters):
@@ -34,7 +34,7 @@ class Proposer(Structure):
         return geometric(min(2 * k + 4, most), most, 2.0)
 
 
-def finalists(search: Proposer.Search, request: Request) -> int:
+def candidate_count(search: CandidateGenerator.Search, request: Request) -> int:
     return min(max(search.candidates or 1, request.k), request.rows)
 
 
@@ -48,41 +48,45 @@ def refine_all(found: Collector, q: int, rows: Array, count: int) -> None:
             found.refine(q, rows[place])
 
 
-class Doubted(Struct):
+class PendingRows(Struct):
     """Admitted rows that a lower bound has not ruled out. A score is at most (scale * (distance + slack)) ** power."""
 
     waiting: Shortlist
     chosen: Array  # int32
 
     @classmethod
-    def empty(cls) -> "Doubted":
-        waiting = Shortlist.empty(1, _DOUBTED // 2)
+    def empty(cls) -> "PendingRows":
+        waiting = Shortlist.empty(1, _MOST_PENDING // 2)
         return cls(waiting, np.zeros(waiting.items.size, np.int32))
 
     @inline
     def is_full(self) -> bool:
         """Whether it lacks room for a run of blocks."""
-        return bool(self.waiting.counts[0] > _DOUBTED - RUN * BLOCK)
+        return bool(self.waiting.counts[0] > _MOST_PENDING - RUN * BLOCK)
 
     @inline
-    def settle(self, found: Collector, q: int, scale: float, slack: float, power: float) -> None:
-        """Refine by rising bound, in rounds that double, until the rest lie beyond the reach."""
-        waiting, scores = self.waiting, address_of(self.waiting.scores)
-        count, padded = waiting.counts[0], whole_blocks(waiting.counts[0])
-        done, wanted = np.float32(-1), found.results.k + 4 if found.results.k else count
+    def refine(self, found: Collector, q: int, scale: float, slack: float, power: float) -> None:
+        """Refine by rising bound, in rounds that grow, until the rest lie beyond the reach."""
+        waiting = self.waiting
+        scores = address_of(self.waiting.scores)
+        count = waiting.counts[0]
+        padded = whole_blocks(count)
+        done = np.float32(-1)
+        wanted = found.results.k + 4 if found.results.k else count
         while count:
-            beyond = np.float32(
-                min((scale * min(found.reach(q) + slack, 1e300)) ** power * (1 + 1e-6) + 1e-30, NO_LIMIT)
-            )
+            reach = scale * min(found.reach(q) + slack, 1e300)
+            beyond = np.float32(min(reach**power * (1 + 1e-6) + 1e-30, NO_LIMIT))
             limit = min(cutoff(scores, padded, wanted, wanted // 2), beyond) if wanted < count else beyond
             taken = 0
             for first in range(0, padded, BLOCK):
                 passing = under(scores + 4 * first, limit) & ~under(scores + 4 * first, done)
                 while passing:
                     self.chosen[taken] = waiting.items[0, first + lowest_bit(passing)]
-                    passing, taken = passing & passing - 1, taken + 1
+                    passing &= passing - 1
+                    taken += 1
             refine_all(found, q, self.chosen, taken)
             if limit >= beyond:
                 break
-            done, wanted = max(done, limit), 3 * wanted
+            done = max(done, limit)
+            wanted *= 3
         waiting.restart(0)

@@ -7,7 +7,7 @@ one push and not one per child. A key is the entry's score and lane in the upper
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.indexes.trees.blocks import LANES, bits_of, least_tagged, strike
+from cbindex.indexes.trees.common.blocks import LANES, bits_of, least_tagged, strike
 from cbindex.kernels.jit import inline
 from cbindex.kernels.memory import address_of, aligned
 from cbindex.kernels.structs import Struct
@@ -42,13 +42,15 @@ class Frontier(Struct):
                 while place and pending[place - 1 >> 1] > key:
                     pending[place] = pending[place - 1 >> 1]
                     place = place - 1 >> 1
-                pending[place], size = key, size + 1
+                pending[place] = key
+                size += 1
         return size
 
     @inline
     def take(self, size: int, limit: np.float32) -> tuple[int, int]:
         """Also returns the next entry within `limit`, as 16 * block + lane, or NOWHERE."""
-        pending, last = self.pending, _last_key(limit)
+        pending = self.pending
+        last = _last_key(limit)
         while self.depth_first and size:
             key = _LAST
             for block in range(pending[size - 1] >> 32, pending[size - 1] & LOWER):
@@ -66,13 +68,15 @@ class Frontier(Struct):
             size -= 1
             successor = pending[size]
         pending[size] = _LAST  # so that every parent has two children
-        place, child = 0, 1
+        place = 0
+        child = 1
         while child < size:
             child += pending[child + 1] < pending[child]
             if pending[child] >= successor:
                 break
             pending[place] = pending[child]
-            place, child = child, 2 * child + 1
+            place = child
+            child = 2 * child + 1
         pending[place] = successor
         return size, entry_of(key)
 

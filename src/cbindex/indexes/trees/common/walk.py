@@ -9,7 +9,7 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.indexes.structure import Request, Walk
-from cbindex.indexes.trees.blocks import (
+from cbindex.indexes.trees.common.blocks import (
     KEY_RUN,
     LANES,
     STAGE,
@@ -20,8 +20,8 @@ from cbindex.indexes.trees.blocks import (
     point_scores,
     score_of,
 )
-from cbindex.indexes.trees.frontier import LOWER, NOWHERE, Frontier
-from cbindex.indexes.trees.tree import Tree
+from cbindex.indexes.trees.common.frontier import LOWER, NOWHERE, Frontier
+from cbindex.indexes.trees.common.tree import Tree
 from cbindex.kernels.collector import Collector
 from cbindex.kernels.jit import inline, kernel
 from cbindex.kernels.memory import LINE, address_of, aligned, lowest_bit, prefetch, prefetch_bytes
@@ -34,7 +34,7 @@ _VACANT = 0x7F800000 << 32  # the key of an infinite score
 class Walker(Struct):
     tree: Tree
     frontier: Frontier
-    eagerness: float  # a node is skipped beyond this share of the limit; under 1 for (1 + epsilon) search
+    limit_share: float  # a node is skipped beyond this share of the limit; under 1 for (1 + epsilon) search
     k: int  # how many rows the first pass gathers; 0 for no first pass
     nearest: Array  # int64 (over k,): ascending keys, each a score and a row
     query: Array  # float32 (1, dim)
@@ -45,9 +45,13 @@ class Walker(Struct):
     @inline
     def search(self, found: Collector, q: int, margin: float, gathering: bool, offered: int) -> np.float32:
         """One pass over the tree, which leaves out the first `offered` of `nearest`. Returns its last limit."""
-        tree, frontier = self.tree, self.frontier
-        limit = tree.chart.limit(found.reach(q), margin)
-        link, size, blocks, nodes = tree.root, 0, 0, 0
+        tree = self.tree
+        frontier = self.frontier
+        limit = tree.transform.limit(found.reach(q), margin)
+        link = tree.root
+        size = 0
+        blocks = 0
+        nodes = 0
         while True:
             nodes += 1
             if link >= 0:
@@ -57,11 +61,12 @@ class Walker(Struct):
                 first, stop = ~link >> 32, ~link & LOWER
                 blocks += stop - first
                 limit = self._scan(found, q, first, stop, limit, margin, gathering, offered)
-            size, entry = frontier.take(size, np.float32(limit * self.eagerness))
+            size, entry = frontier.take(size, np.float32(limit * self.limit_share))
             if entry == NOWHERE:
                 found.count(LANES * blocks, nodes)
                 return limit
-            link, entry = tree.links[entry], frontier.upcoming(size)
+            link = tree.links[entry]
+            entry = frontier.upcoming(size)
             self._expect(link)
             if entry != NOWHERE:
                 self._expect(tree.links[entry])
@@ -78,13 +83,16 @@ class Walker(Struct):
 
     @inline
     def _bound_children(self, first: int, stop: int, limit: np.float32) -> None:
-        tree, query, p = self.tree, address_of(self.query), np.float32(self.tree.chart.p)
+        tree = self.tree
+        query = address_of(self.query)
+        p = np.float32(self.tree.transform.p)
         for block in range(first, stop):
             out = address_of(self.frontier.scores, block)
             prefetch_bytes(address_of(tree.links, LANES * block), 8 * LANES)
             within = box_scores(address_of(tree.boxes, block), tree.boxes.shape[1] >> 1, query, p, limit, out)
             if tree.spheres.shape[1] and within:
-                axes, shrink = tree.spheres.shape[1] - 1, np.float32(1 - tree.chart.rounding())
+                axes = tree.spheres.shape[1] - 1
+                shrink = np.float32(1 - tree.transform.rounding())
                 add_sphere_scores(address_of(tree.spheres, block), axes, query, p, shrink, tree.apart, out)
 
     @inline
@@ -99,8 +107,11 @@ class Walker(Struct):
         gathering: bool,
         offered: int,
     ) -> np.float32:
-        tree, nearest, restricted = self.tree, self.nearest, found.restricts()
-        dim, p = tree.points.shape[1], np.float32(tree.chart.p)
+        tree = self.tree
+        nearest = self.nearest
+        restricted = found.restricts()
+        dim = tree.points.shape[1]
+        p = np.float32(tree.transform.p)
         for block in range(first, stop):
             points = address_of(tree.points, block)
             within = point_scores(points, dim, address_of(self.query), p, limit, address_of(self.scores))
@@ -116,10 +127,10 @@ class Walker(Struct):
                 elif not gathering and not self._holds(self.keys[lane], offered):
                     found.refine(q, tree.rows[block, lane])
             if not gathering:
-                limit = tree.chart.limit(found.reach(q), margin)
+                limit = tree.transform.limit(found.reach(q), margin)
             elif within:
                 insert_keys(address_of(nearest), len(nearest), address_of(self.keys), within)
-                limit = min(limit, tree.chart.likely_limit(score_of(nearest[self.k - 1]), margin))
+                limit = min(limit, tree.transform.likely_limit(score_of(nearest[self.k - 1]), margin))
         return limit
 
     @inline
@@ -131,7 +142,8 @@ class Walker(Struct):
     @inline
     def offer_nearest(self, found: Collector, q: int, limit: np.float32) -> int:
         """Returns how many were within the limit. The farthest goes first, which leaves the hits in heap order."""
-        nearest, count = self.nearest, 0
+        nearest = self.nearest
+        count = 0
         while count < len(nearest) and score_of(nearest[count]) <= limit:
             found.expect(nearest[count] & LOWER)
             count += 1
@@ -142,32 +154,35 @@ class Walker(Struct):
 
 @kernel
 def _walk(walker: Walker, found: Collector) -> None:
-    chart, nearest = walker.tree.chart, walker.nearest
+    transform = walker.tree.transform
+    nearest = walker.nearest
     for q in range(found.size()):
-        margin = chart.place(found.queries.points, q, walker.work, walker.query, 0)
+        margin = transform.place(found.queries.points, q, walker.work, walker.query, 0)
         for place in range(len(nearest)):
             nearest[place] = _VACANT
-        gathering, offered = walker.k > 0, 0
+        gathering = walker.k > 0
+        offered = 0
         while True:
             limit = walker.search(found, q, margin, gathering, offered)
             if not gathering:
                 break
-            gathering, offered = False, walker.offer_nearest(found, q, limit)
-            needed = chart.limit(found.reach(q), margin)
+            gathering = False
+            offered = walker.offer_nearest(found, q, limit)
+            needed = transform.limit(found.reach(q), margin)
             if needed <= limit and needed < score_of(nearest[len(nearest) - 1]):
                 break
 
 
-def eagerness(epsilon: float, p: float) -> float:
+def limit_share(epsilon: float, p: float) -> float:
     """The share of the limit beyond which (1 + epsilon) search skips a region (Arya et al. 1998)."""
     return 1 / (1 + epsilon) ** 2 if p == 2 else 1 / (1 + epsilon)
 
 
 def tree_walk(tree: Tree, request: Request, depth_first: bool, epsilon: float) -> Walk:
     dim = tree.points.shape[1]
-    k = request.k if request.k <= _MOST_GATHERED and not tree.chart.roots else 0
+    k = request.k if request.k <= _MOST_GATHERED and not tree.transform.roots else 0
     nearest = aligned(((k // KEY_RUN + 1) * KEY_RUN,), np.int64)
     query = aligned((1, dim), np.float32), aligned((dim,), np.float64)
     block = aligned((LANES,), np.float32), aligned((LANES,), np.int64)
     frontier = Frontier.empty(len(tree.boxes), depth_first)
-    return Walk(_walk, Walker(tree, frontier, eagerness(epsilon, tree.chart.p), k, nearest, *query, *block))
+    return Walk(_walk, Walker(tree, frontier, limit_share(epsilon, tree.transform.p), k, nearest, *query, *block))

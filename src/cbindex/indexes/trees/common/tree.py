@@ -6,19 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.indexes.trees.blocks import LANES
-from cbindex.indexes.trees.chart import CHUNK_VALUES, Chart
+from cbindex.indexes.trees.common.blocks import LANES
+from cbindex.indexes.trees.common.transform import CHUNK_VALUES, Transform
 from cbindex.kernels.jit import kernel
 from cbindex.kernels.memory import aligned
 from cbindex.kernels.sparse import starts_of
-from cbindex.kernels.structs import Struct
+from cbindex.kernels.structs import Struct, stored_as
 from cbindex.threads import slices
 
 
 class Tree(Struct):
     """A node is a span of blocks. A link to it is `first << 32 | stop`, with all bits flipped if it is a leaf."""
 
-    chart: Chart
+    transform: Transform = stored_as("chart")
     root: int  # a link
     links: Array  # int64 (directory blocks * 16,)
     boxes: Array  # float32 (directory blocks, 2 * axes, 16), on the leading axes; on none if there are no boxes
@@ -76,10 +76,11 @@ class Layout(NamedTuple):
     apart: bool = False
 
 
-def pack(chart: Chart, coordinates: Array, layout: Layout) -> Tree:
+def pack(transform: Transform, coordinates: Array, layout: Layout) -> Tree:
     leaves, *directory = layout.levels
     parts: list[list[Array]] = [[], [], []]
-    below, used = ~_links(leaves.block_starts()), 0
+    below = ~_links(leaves.block_starts())
+    used = 0
     for height, level in enumerate(directory):
         nothing = np.empty((len(below), 0), np.float32)
         boxes = layout.boxes[height].reshape(len(below), -1) if layout.boxes else nothing
@@ -88,10 +89,13 @@ def pack(chart: Chart, coordinates: Array, layout: Layout) -> Tree:
         parts[1].append(level.blocked(boxes, np.inf))  # these fillers give an empty lane an infinite score
         parts[2].append(level.blocked(spheres, np.append(np.full(spheres.shape[1], np.nan), -np.inf)[1:]))
         firsts = used + level.block_starts()
-        below, used = _links(firsts), firsts[-1]
+        below = _links(firsts)
+        used = firsts[-1]
     links, boxes, spheres = map(np.concatenate, parts)
     rows = leaves.blocked_members()
-    return Tree(chart, int(below[0]), links, boxes, spheres, layout.apart, leaves.blocked(coordinates, np.inf), rows)
+    return Tree(
+        transform, int(below[0]), links, boxes, spheres, layout.apart, leaves.blocked(coordinates, np.inf), rows
+    )
 
 
 def _links(firsts: Array) -> Array:
@@ -110,7 +114,8 @@ def bounding(level: Level, lows: Array, highs: Array) -> Array:
 def _bound(members: Array, starts: Array, lows: Array, highs: Array, out: Array) -> None:
     for node in range(len(starts) - 1):
         for j in range(lows.shape[1]):
-            out[0, node, j], out[1, node, j] = np.inf, -np.inf
+            out[0, node, j] = np.inf
+            out[1, node, j] = -np.inf
         for place in range(starts[node], starts[node + 1]):
             member = members[place]
             for j in range(lows.shape[1]):

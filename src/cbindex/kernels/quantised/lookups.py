@@ -12,11 +12,12 @@ from cbindex.kernels.memory import address_of, aligned, prefetch_bytes
 from cbindex.kernels.simd import BLOCK
 from cbindex.kernels.structs import Struct
 
-ENTRIES = 16
+ENTRIES = 16  # of a table: what one byte shuffle can look up
 MOST = 2**16 - 1  # sums stop here
 _STRETCH = 32  # bytes of a row that are summed before the limit is looked at
-_AHEAD = 2048  # bytes
-_BYTES, _WORDS = Vector(I8, BLOCK), Vector(I16, BLOCK // 2)
+_AHEAD = 2048  # bytes that are prefetched: enough to hide the wait for memory, and few enough to stay in cache
+_BYTES = Vector(I8, BLOCK)
+_WORDS = Vector(I16, BLOCK // 2)
 
 
 def _by_shuffle(b: Emitter, table: Value, codes: Value) -> Value:
@@ -40,9 +41,11 @@ def _adder(look_up: Callable[[Emitter, Value, Value], Value]) -> Callable[..., i
 
         A byte's two entries add up to 255 at most.
         """
-        mixed, odd = b.variable(_WORDS([0] * 16)), b.variable(_WORDS([0] * 16))
+        mixed = b.variable(_WORDS([0] * 16))
+        odd = b.variable(_WORDS([0] * 16))
         with b.loop(b.mul(size, I64(BLOCK)), BLOCK) as offset:
-            both, table = b.read(_BYTES, codes, offset), b.add(tables, offset)
+            both = b.read(_BYTES, codes, offset)
+            table = b.add(tables, offset)
             low = look_up(b, table, b.and_(both, constant(both, 15)))
             high = look_up(b, b.add(table, I64(ENTRIES)), b.lshr(both, constant(both, 4)))
             pairs = b.bitcast(b.math("uadd.sat", low, high), _WORDS)
@@ -98,9 +101,12 @@ class TableReader(Struct):
     @inline
     def sift(self, block: int, most: int) -> int:
         """A bit for each row of the block whose entries sum to `most` or less; if there is one, `sums` is set."""
-        blocks, sums, passing = self.codes.blocks, address_of(self.sums), 0
+        blocks = self.codes.blocks
+        sums = address_of(self.sums)
+        passing = 0
         for first in range(0, blocks.shape[1], _STRETCH):
-            codes, size = address_of(blocks, block, first), min(_STRETCH, blocks.shape[1] - first)
+            codes = address_of(blocks, block, first)
+            size = min(_STRETCH, blocks.shape[1] - first)
             prefetch_bytes(codes + _AHEAD, BLOCK * size)
             passing = add_entries(codes, address_of(self.tables, 2 * first), size, sums, MOST if first else 0, most)
             if not passing:

@@ -22,18 +22,19 @@ _UNDERFLOW = 1e-18
 _NO_LIMIT = 3e38  # above every real score, and below the infinity of an empty lane
 
 
-class Chart(Struct):
+class Transform(Struct):
     """Centres and scales points, and puts their axes in order of falling variance."""
 
     centring: Centring
     axes: Array  # int64 (dim,): the axis of the space that each coordinate comes from
     rotation: Array  # float64 (dim, dim), applied after that; empty for none
     p: float
-    roots: bool  # chi2 is charted by square roots, whose squared L2 distance is between chi2 and twice chi2
+    roots: bool  # chi2 is bounded by square roots, whose squared L2 distance is between chi2 and twice chi2
 
     @classmethod
-    def fit(cls, points: Points, random: np.random.Generator, rotate: bool = False) -> "Chart":
-        roots, sample = points.metric.name == "chi2", points[points.sample(_SAMPLE, random)]
+    def fit(cls, points: Points, random: np.random.Generator, rotate: bool = False) -> "Transform":
+        roots = points.metric.name == "chi2"
+        sample = points[points.sample(_SAMPLE, random)]
         centring, centred = Centring.fit(np.sqrt(sample) if roots else sample)
         axes = np.argsort(-centred.var(axis=0), kind="stable")
         rotation = np.ascontiguousarray(principal_axes(centred[:, axes])[1]) if rotate else np.empty((0, 0))
@@ -49,7 +50,8 @@ class Chart(Struct):
     @inline
     def place(self, points: Array, i: int, work: Array, out: Array, row: int) -> float:
         """Write the coordinates of points[i] to out[row]. Returns the margin that it needs as a query."""
-        dim, length = len(self.axes), 0.0
+        dim = len(self.axes)
+        length = 0.0
         for j in range(dim):
             axis = self.axes[j]
             value = math.sqrt(points[i, axis]) if self.roots else points[i, axis]
@@ -75,7 +77,7 @@ class Chart(Struct):
 
     @inline
     def likely_limit(self, score: np.float32, margin: float) -> np.float32:
-        """No less than the `limit` for the true distance of a row with this score, unless the chart shortened it."""
+        """No less than the `limit` for the true distance of a row with this score, unless it was clipped."""
         distance = math.sqrt(score) if self.p == 2 else float(score)
         return self._widened(distance * (1 + 2 * self.rounding()), 3 * margin)
 
@@ -86,6 +88,6 @@ class Chart(Struct):
 
 
 @kernel
-def _place_all(chart: Chart, points: Array, work: Array, out: Array) -> None:
+def _place_all(transform: Transform, points: Array, work: Array, out: Array) -> None:
     for i in range(len(points)):
-        chart.place(points, i, work, out, i)
+        transform.place(points, i, work, out, i)

@@ -5,9 +5,9 @@ import numpy as np
 from cbindex.arrays import Array
 from cbindex.indexes.parameters import Parameters, parameter
 from cbindex.indexes.structure import Points, Request, Structure, Walk
-from cbindex.indexes.trees.chart import Chart
-from cbindex.indexes.trees.tree import Layout, Tree, pack
-from cbindex.indexes.trees.walk import tree_walk
+from cbindex.indexes.trees.common.transform import Transform
+from cbindex.indexes.trees.common.tree import Layout, Tree, pack
+from cbindex.indexes.trees.common.walk import tree_walk
 from cbindex.kernels.structs import Struct
 from cbindex.metrics.metric import Metric
 
@@ -36,17 +36,17 @@ class TreeStructure(Paged):
 
     Arrays = Tree
 
-    def chart(self, points: Points, random: np.random.Generator) -> Chart:
-        return Chart.fit(points, random)
+    def transform(self, points: Points, random: np.random.Generator) -> Transform:
+        return Transform.fit(points, random)
 
     def lay_out(self, coordinates: Array, p: float) -> Layout:
         """Group float32 rows, whose axes are in order of falling variance, and bound the groups in the Lp norm."""
         raise NotImplementedError
 
     def build(self, points: Points, model: None, random: np.random.Generator) -> Struct:
-        chart = self.chart(points, random)
-        coordinates = chart.coordinates(points)
-        return pack(chart, coordinates, self.lay_out(coordinates, chart.p))
+        transform = self.transform(points, random)
+        coordinates = transform.coordinates(points)
+        return pack(transform, coordinates, self.lay_out(coordinates, transform.p))
 
     def walk(self, arrays: Tree, model: None, search: Search, request: Request) -> Walk:
         return tree_walk(arrays, request, search.order == "rkv", search.epsilon)

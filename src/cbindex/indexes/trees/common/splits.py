@@ -9,7 +9,8 @@ import numpy as np
 
 from cbindex.arrays import Array
 
-_LEAST_FILL, _LEAST_HISTORY_FILL = 0.4, 0.35
+_LEAST_FILL = 0.4
+_LEAST_HISTORY_FILL = 0.35
 _CANDIDATE_AXES = 4  # the widest; a cut across a narrow axis hardly ever has the least margin
 
 
@@ -18,7 +19,9 @@ def rstar_split(boxes: Array) -> Array:
 
     Ties, as between all cuts of points, go to the least margin.
     """
-    count, lows, highs = len(boxes), boxes[:, 0], boxes[:, -1]
+    count = len(boxes)
+    lows = boxes[:, 0]
+    highs = boxes[:, -1]
     least = min(math.ceil(_LEAST_FILL * count), count // 2)
     axes = np.argsort(lows.min(axis=0) - highs.max(axis=0), kind="stable")[:_CANDIDATE_AXES]
     orders = np.argsort(lows[:, axes] + highs[:, axes], axis=0, kind="stable")

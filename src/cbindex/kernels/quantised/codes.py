@@ -28,7 +28,7 @@ def shape_for(dim: int) -> tuple[int, int]:
 class Coded(Struct):
     """Codes row by row: the form of queries, and of rows on their way into blocks."""
 
-    peak: float
+    peak: float  # this and the next two are as `quantise` takes them
     length: float
     offset: int
     codes: Array  # int8 (rows, levels, width), plus `offset`
@@ -39,19 +39,15 @@ class Coded(Struct):
 
     @classmethod
     def empty(cls, count: int, levels: int, width: int, as_rows: bool = False) -> "Coded":
-        limits = (
-            (simd.ROW_PEAK, simd.ROW_LENGTH, 0)
-            if as_rows
-            else (simd.QUERY_PEAK, simd.QUERY_LENGTH, int(simd.QUERY_PEAK))
-        )
-        codes, terms = aligned((count, levels, width), np.int8), np.zeros((count, levels, 2), np.float32)
         return cls(
-            *limits,
-            codes,
-            terms,
-            np.zeros((count, levels), np.int32),
-            np.zeros(count, np.float32),
-            np.ones(levels, np.float32),
+            peak=simd.ROW_PEAK if as_rows else simd.QUERY_PEAK,
+            length=simd.ROW_LENGTH if as_rows else simd.QUERY_LENGTH,
+            offset=0 if as_rows else int(simd.QUERY_PEAK),
+            codes=aligned((count, levels, width), np.int8),
+            terms=np.zeros((count, levels, 2), np.float32),
+            sums=np.zeros((count, levels), np.int32),
+            errors=np.zeros(count, np.float32),
+            shares=np.ones(levels, np.float32),
         )
 
     @classmethod
@@ -71,8 +67,11 @@ class Coded(Struct):
             scale, norm, error, sums = quantise(
                 values + 4 * width * level, width, self.peak, self.length, self.offset, out
             )
-            self.terms[i, level, 0], self.terms[i, level, 1], self.sums[i, level] = scale, norm, sums
-            missed, size = missed + error, size + norm
+            self.terms[i, level, 0] = scale
+            self.terms[i, level, 1] = norm
+            self.sums[i, level] = sums
+            missed += error
+            size += norm
         self.errors[i] = np.sqrt(missed) + _ROUNDING * np.sqrt(size * (1 + levels / 16)) + np.float32(1e-15)
 
 
@@ -101,12 +100,16 @@ class Codes(Struct):
         return codes
 
     @routine
-    def score_all(self, asked: Coded, q: int, levels: int, scores: int) -> np.float32:
+    def score_all(self, queries: Coded, q: int, levels: int, scores: int) -> np.float32:
         """Write every slot's squared distance, less the returned norm of the query, to the float32 at `scores`."""
-        norm, width, (_, count, size) = np.float32(0), asked.codes.shape[2], self.blocks.shape
+        norm = np.float32(0)
+        width = queries.codes.shape[2]
+        _, count, size = self.blocks.shape
         for level in range(levels):
-            query, factor = address_of(asked.codes, q, level), np.float32(-2) * asked.terms[q, level, 0]
-            norm, start = norm + asked.terms[q, level, 1], address_of(self.blocks, level)
+            query = address_of(queries.codes, q, level)
+            factor = np.float32(-2) * queries.terms[q, level, 0]
+            norm += queries.terms[q, level, 1]
+            start = address_of(self.blocks, level)
             for block in range(count):
                 after = scores + 4 * BLOCK * block
                 score_block(
@@ -116,21 +119,29 @@ class Codes(Struct):
 
     @inline
     def sift(
-        self, asked: Coded, q: int, first: int, count: int, limit: Score, slope: Score, scores: int
+        self, queries: Coded, q: int, first: int, count: int, limit: Score, slope: Score, scores: int
     ) -> tuple[int, np.float32]:
         """Score up to RUN blocks as `score_all` does, but leave a block once `allowance` rules out all its rows.
 
-        Returns a bit for each block that survived every level of `asked`, and the query's norm.
+        Returns a bit for each block that survived every level of `queries`, and the query's norm.
         """
-        alive, norm, width, size = (1 << count) - 1, np.float32(0), asked.codes.shape[2], self.blocks.shape[2]
-        for level in range(asked.codes.shape[1]):
-            query, factor = address_of(asked.codes, q, level), np.float32(-2) * asked.terms[q, level, 0]
-            norm, start = norm + asked.terms[q, level, 1], address_of(self.blocks, level, first)
-            pending, alive, share = alive, 0, asked.shares[level]
+        alive = (1 << count) - 1
+        norm = np.float32(0)
+        width = queries.codes.shape[2]
+        size = self.blocks.shape[2]
+        for level in range(queries.codes.shape[1]):
+            query = address_of(queries.codes, q, level)
+            factor = np.float32(-2) * queries.terms[q, level, 0]
+            norm += queries.terms[q, level, 1]
+            start = address_of(self.blocks, level, first)
+            pending = alive
+            alive = 0
+            share = queries.shares[level]
             while pending:
                 i = lowest_bit(pending)
                 pending &= pending - 1
-                after, most = scores + 4 * BLOCK * i, share * self.allowance(first + i, limit, slope) - norm
+                after = scores + 4 * BLOCK * i
+                most = share * self.allowance(first + i, limit, slope) - norm
                 before = after if level else address_of(_ZEROS)
                 alive |= score_block(start + i * size, width, query, factor, before, after, most) << i
             if not alive:
@@ -155,7 +166,9 @@ _ZEROS = np.zeros(BLOCK, np.float32)
 def _pack(coded: Coded, words: Array, rows: Array, offsets: Array, codes: Codes, out: Array, floats: Array) -> None:
     _, levels, groups = words.shape
     for slot in range(len(rows)):
-        block, place, row = slot // BLOCK, slot % BLOCK, rows[slot]
+        block = slot // BLOCK
+        place = slot % BLOCK
+        row = rows[slot]
         if row < 0:
             floats[0, block, BLOCK * (groups + 1) + place] = np.inf
             continue
