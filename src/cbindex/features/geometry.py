@@ -17,12 +17,19 @@ from cbindex.kernels.memory import address_of, differing_bits
 from cbindex.lazy import cached_property
 
 CONVINCING = 12  # inliers; chance gives up to about 8
-_LEAST = 5
-_MOST_BITS, _RATIO = 40, 0.9
-_PROPOSALS = 48
-_TURN, _OCTAVES, _DRIFT = 0.5, 0.7, 0.35  # how far a match may stray from a proposal; drift is per pixel of distance
-_PIXELS = 3.0
-_GRID, _SPREAD, _BREADTH = 8, 0.15, 0.25  # a logo fails by its few cells, a caption by being one narrow band
+_LEAST = 5  # matches worth fitting a transform to
+# Looser values for the next six find harder matches, take longer, and raise what chance gives.
+_MOST_BITS = 40  # Hamming distance between matching descriptors
+_RATIO = 0.9  # of that distance to the second nearest
+_PROPOSALS = 48  # matches that each propose a transform
+_TURN = 0.5  # radians by which a match may stray from a proposal
+_OCTAVES = 0.7  # the same for its size
+_DRIFT = 0.35  # and for its position, per pixel of distance
+_PIXELS = 3.0  # how far an inlier may lie from where the transform puts it
+# Higher shares reject more logos and captions, and also more objects that are mostly hidden.
+_GRID = 8  # cells across the part that both pictures show
+_SPREAD = 0.15  # share of its cells with features that must have inliers; a logo has too few
+_BREADTH = 0.25  # share of its extent that the inliers must span; a caption is too narrow
 
 
 @dataclass(frozen=True)
@@ -69,7 +76,8 @@ class Match:
 
     def _is_spread(self) -> bool:
         """Compare the inliers with all features in the common frame: in grid cells, and in their narrowest extent."""
-        area, seen = _area(self.outline), project(self._inverse, self.all_points)
+        area = _area(self.outline)
+        seen = project(self._inverse, self.all_points)
         common = self.all_points[((seen >= 0) & (seen <= self.query_size)).all(axis=1)]
         if area < 1 or len(common) < _LEAST:
             return False
@@ -87,7 +95,8 @@ def match(query: LocalFeatures, other: LocalFeatures, *, mirrored: bool = False)
     nearest = np.empty((len(asked), 3), np.int32)
     _two_nearest(np.array(asked.planes[0]), np.array(other.planes[0]), nearest)
     ours, theirs = _distinctive(nearest)
-    a, b = asked.keypoints[ours], other.keypoints[theirs]
+    a = asked.keypoints[ours]
+    b = other.keypoints[theirs]
     alike, near = np.zeros((2, len(a)), np.bool_)
     if len(a) < _LEAST or _best_proposal(a, b, alike, near) < _LEAST:
         return None
@@ -131,7 +140,8 @@ def _fit(a: Array, b: Array, alike: Array, near: Array, tolerance: float) -> tup
         homography, _ = cv2.findHomography(a[fits], b[fits])
         if homography is None or (grown := fitting(homography)).sum() <= 1.05 * fits.sum():
             break
-        transform, fits = homography, grown
+        transform = homography
+        fits = grown
     return (transform if fits.sum() >= _LEAST else None), fits
 
 
@@ -163,7 +173,8 @@ def _seen(inverse: Array, frame: tuple[int, int], size: tuple[int, int], inside:
 
 def _extent(values: Array) -> float:
     """From the first decile to the last."""
-    ordered, strays = np.sort(values), len(values) // 10
+    ordered = np.sort(values)
+    strays = len(values) // 10
     return float(ordered[-1 - strays] - ordered[strays])
 
 
@@ -201,7 +212,8 @@ def _best_proposal(a: Array, b: Array, alike: Array, near: Array) -> int:
 
 @inline
 def _mark_agreeing(a: Array, b: Array, i: int, alike: Array, near: Array) -> int:
-    octaves, turn = b[i, 2] - a[i, 2], b[i, 3] - a[i, 3]
+    octaves = b[i, 2] - a[i, 2]
+    turn = b[i, 3] - a[i, 3]
     cos, sin = 2**octaves * np.cos(turn), 2**octaves * np.sin(turn)
     count = 0
     for j in range(len(a)):

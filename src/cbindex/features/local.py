@@ -16,10 +16,12 @@ from cbindex.features.pixels import checked
 from cbindex.lazy import cached_property
 
 DIM = 128
-_PLANES = 3
+_PLANES = 3  # bits for each value of a descriptor; each takes 16 bytes a feature
 _STEP = 0.031  # the best width for eight equal levels of a Gaussian, at the deviation of centred RootSIFT
 _KEYPOINT = np.dtype([("x", "<u2"), ("y", "<u2"), ("log_size", "u1"), ("angle", "u1")])
-_SUBPIXELS, _SIZES_PER_OCTAVE, _ANGLES_PER_RADIAN = 8, 16, 128 / np.pi
+_SUBPIXELS = 8
+_SIZES_PER_OCTAVE = 16
+_ANGLES_PER_RADIAN = 128 / np.pi
 
 
 @dataclass(frozen=True)
@@ -124,9 +126,11 @@ def _mirror_axes() -> Array:
     mix = (signs[:64, None] * hadamard) @ (signs[64:, None] * hadamard)
     # Mirroring reverses the rows of cells and the sense of the directions.
     partners = np.arange(DIM).reshape(4, 4, 8)[::-1, :, -np.arange(8)].ravel()
-    bins, mirrored_bins = np.eye(DIM)[:, :64], np.eye(DIM)[:, partners[:64]]
+    bins = np.eye(DIM)[:, :64]
+    mirrored_bins = np.eye(DIM)[:, partners[:64]]
     axes = np.hstack([(bins + mirrored_bins) @ mix, (bins - mirrored_bins) @ mix]) / np.sqrt(2)
     return np.asarray(axes, np.float32)
 
 
-_TYPICAL, _AXES = _typical_descriptor(), _mirror_axes()
+_TYPICAL = _typical_descriptor()
+_AXES = _mirror_axes()

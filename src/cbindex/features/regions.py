@@ -15,7 +15,7 @@ from cbindex.features.pixels import lab, resized
 
 MOST_REGIONS = 16
 _SIDE = 128
-_BLOCK = 4
+_BLOCK = 4  # pixels across a block that is clustered; smaller gives finer regions, and takes longer
 
 
 def region_signature(image: Array, *, least_gain: float = 0.1) -> Array:
@@ -38,7 +38,8 @@ def region_signature(image: Array, *, least_gain: float = 0.1) -> Array:
         distortion, moved, means = cv2.kmeans(blocks, len(centroids) + 1, split, stop, 1, cv2.KMEANS_USE_INITIAL_LABELS)
         if distortion > (1 - least_gain) * distortions.sum():
             break
-        labels, centroids = np.asarray(moved, np.int32), np.asarray(means, np.float32)
+        labels = np.asarray(moved, np.int32)
+        centroids = np.asarray(means, np.float32)
     signature = np.zeros((MOST_REGIONS, 1 + blocks.shape[1]), np.float32)
     signature[: len(centroids)] = np.column_stack([np.bincount(labels[:, 0]) / len(blocks), centroids])
     return signature
@@ -51,7 +52,8 @@ def region_mean(signatures: Array) -> Array:
 
 def hausdorff(query: Array, signatures: Array) -> Array:
     """How far the most isolated region of either signature is from the other. Shares play no part."""
-    asked, held = query[:, 0] > 0, signatures[:, :, 0] > 0
+    asked = query[:, 0] > 0
+    held = signatures[:, :, 0] > 0
     costs = np.where(held[:, None, :], _ground_distances(query[asked], signatures), np.inf)
     return np.asarray(np.maximum(costs.min(axis=2).max(axis=1), np.where(held, costs.min(axis=1), 0).max(axis=1)))
 
@@ -66,8 +68,10 @@ def irm(query: Array, signatures: Array) -> Array:
     """Integrated region matching (Li, Wang & Wiederhold 2000): move weight between the closest regions first."""
     costs = _ground_distances(query, signatures)
     count, asked, held = costs.shape
-    supply, demand = np.tile(query[:, 0].astype(np.float64), (count, 1)), signatures[:, :, 0].astype(np.float64)
-    each, totals = np.arange(count), np.zeros(count)
+    supply = np.tile(query[:, 0].astype(np.float64), (count, 1))
+    demand = signatures[:, :, 0].astype(np.float64)
+    each = np.arange(count)
+    totals = np.zeros(count)
     for _ in range(asked + held - 1):  # every move empties a region
         open_costs = np.where((supply > 0)[:, :, None] & (demand > 0)[:, None, :], costs, np.inf)
         source, sink = np.divmod(open_costs.reshape(count, asked * held).argmin(axis=1), held)

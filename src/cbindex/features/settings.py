@@ -26,7 +26,8 @@ def check_settings(owner: str, defaults: Mapping[str, Any], given: Mapping[str, 
     for name, value in given.items():
         default = defaults[name]
         if isinstance(default, bool | str):
-            fits, kind = isinstance(value, type(default)), "text" if isinstance(default, str) else "true or false"
+            fits = isinstance(value, type(default))
+            kind = "text" if isinstance(default, str) else "true or false"
         elif isinstance(default, tuple):
             fits = isinstance(value, list | tuple) and len(value) > 0 and all(map(_is_count, value))
             kind = "a list of whole numbers above 0"
@@ -34,7 +35,8 @@ def check_settings(owner: str, defaults: Mapping[str, Any], given: Mapping[str, 
             fits = isinstance(value, Real) and 0 <= float(value) < math.inf and (zero or value != 0)
             kind = "a number of 0 or more" if zero else "a number above 0"
         else:
-            fits, kind = _is_count(value) or (value is None and default is None), "a whole number above 0"
+            fits = _is_count(value) or (value is None and default is None)
+            kind = "a whole number above 0"
         if not fits:
             raise InputError(f"the setting {name} of {owner} must be {kind}, not {value!r}")
 

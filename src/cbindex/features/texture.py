@@ -80,7 +80,8 @@ def _frequencies() -> tuple[Array, Array]:
 @cache
 def _gabor_bank(scales: int, orientations: int, lowest: float = 0.05, highest: float = 0.4) -> Array:
     """Filters whose half-peak contours just touch."""
-    ratio, t = (highest / lowest) ** (1 / (scales - 1)), 2 * np.log(2)
+    ratio = (highest / lowest) ** (1 / (scales - 1))
+    t = 2 * np.log(2)
     along = (ratio - 1) * highest / ((ratio + 1) * np.sqrt(t))
     aside = np.tan(np.pi / (2 * orientations)) * (highest - t * along**2 / highest)
     aside /= np.sqrt(t - (t * along / highest) ** 2)

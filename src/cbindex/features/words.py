@@ -20,9 +20,9 @@ from cbindex.kernels.sparse import SparseRows, starts_of
 from cbindex.learning.kmeans import kmeans
 from cbindex.threads import in_parallel, slices
 
-_PROBES = 3  # cells whose words a descriptor is compared with
+_PROBES = 3  # cells whose words a descriptor is compared with; more find the nearest more often, and take longer
 _GROUP = 8  # centres compared at once
-_SAMPLES_PER_CELL = 200
+_SAMPLES_PER_CELL = 200  # in training; more place the cells better, and take longer
 _PLACE_BITS = 24  # a candidate is one integer: its distance, then its number
 
 
@@ -160,7 +160,8 @@ def _keep_nearest(
 def _assign(
     levels: Array, centres: Array, norms: Array, starts: Array, scores: Array, cells: Array, kept: Array, out: Array
 ) -> None:
-    nothing, number = 1 << 30 + _PLACE_BITS, (1 << _PLACE_BITS) - 1
+    nothing = 1 << 30 + _PLACE_BITS
+    number = (1 << _PLACE_BITS) - 1
     for row in range(len(levels)):
         cells[:] = nothing
         kept[:] = nothing
@@ -178,7 +179,8 @@ def _assign(
 def _sum_residuals(levels: Array, centres: Array, words: Array, counts: Array, members: Array, sums: Array) -> None:
     start = 0
     for place in range(len(words)):
-        total, centre = sums[place], centres[words[place] >> 1]
+        total = sums[place]
+        centre = centres[words[place] >> 1]
         for member in members[start : start + counts[place]]:
             descriptor = levels[member, words[place] & 1]
             for axis in range(DIM):

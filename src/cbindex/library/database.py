@@ -1,4 +1,4 @@
-"""Keeps a collection for each of a library's signatures in step with its catalogue.
+"""`Database` keeps a collection for each of a library's signatures in step with its catalogue.
 
 A signature that learns, such as visual words, is fitted again each time the library has doubled. Its model and its
 collection are then replaced in one transaction, under a new generation number.
@@ -26,10 +26,13 @@ from cbindex.library.signatures import registry
 from cbindex.library.signatures.encoders import Encoder, FromPixels, KeyframeRanking, RankingRequest
 from cbindex.threads import in_parallel, slices
 
-_SAMPLE = 2000  # keyframes that a model learns from
+_SAMPLE = 2000  # keyframes that a model learns from; more fit it better, and slow each refit
 _CHUNK = 2048  # keyframes whose rows are in memory at once, and the most that may wait for a model
-_LOCATED = 4096
-_GROWTH, _LATE_GROWTH, _LATE = 2, 8, 8192  # beyond _LATE keyframes a vocabulary is full size and changes little
+_LOCATED = 4096  # keyframes whose file and shot are cached between searches
+# A model is fitted again when the library has grown by a factor. A smaller one keeps it fresher, and slows `add`.
+_GROWTH = 2
+_LATE_GROWTH = 8
+_LATE = 8192  # keyframes, beyond which a vocabulary is full size and changes little
 
 _log = logging.getLogger("cbindex")
 
@@ -72,7 +75,8 @@ class Database:
     """
 
     def __init__(self, store: Store, catalogue: Catalogue | None = None) -> None:
-        self.store, self._records = store, Catalogue(store.blobs)
+        self.store = store
+        self._records = Catalogue(store.blobs)
         self.catalogue = catalogue or self._records
         self.videos = VideoCatalogue(store, self.catalogue)
         self._locate = lru_cache(_LOCATED)(partial(_locate, self.catalogue))
@@ -89,7 +93,8 @@ class Database:
         state = self.states()[name]
         generation, table = self._loaded.get(name, (None, None))
         if table is None or generation != state.generation or not generation:
-            label, model = _label(name, state), {}
+            label = _label(name, state)
+            model = {}
             if stored := self.store.blobs.get(f"model/{label}"):
                 model = dict(np.load(io.BytesIO(stored), allow_pickle=False))
             collection = self.store[label] if state.generation else None
@@ -124,7 +129,8 @@ class Database:
 
     def enrol(self, name: str, settings: Mapping[str, Any]) -> None:
         """Keep a signature from now on. `update` then gives it rows. Other settings than before start it afresh."""
-        encoder, old = registry.encoder(name, settings), self.states().get(name)
+        encoder = registry.encoder(name, settings)
+        old = self.states().get(name)
         if old and (not settings or _same(old.settings, encoder.settings)):
             return
         if isinstance(encoder, FromPixels):
@@ -134,7 +140,8 @@ class Database:
         self._save(name, _State(encoder.settings, indexes=old.indexes if old else {}))
 
     def _enrol_index(self, name: str, index: str) -> None:
-        state, (encoder, collection) = self.states()[name], self[name]
+        state = self.states()[name]
+        (encoder, collection) = self[name]
         if index in state.indexes:
             return
         if collection is not None:
@@ -152,11 +159,13 @@ class Database:
             totals = self.catalogue.totals
             expected = totals.feature_bytes * (1 + coming / max(1, totals.next_keyframe))
             for name, state in self.states().items():
-                encoder, waiting = self[name].encoder, totals.next_keyframe - state.next_keyframe
+                encoder = self[name].encoder
+                waiting = totals.next_keyframe - state.next_keyframe
                 if not waiting or (encoder.learns and coming and expected >= state.due and waiting < _CHUNK):
                     continue
                 due = not state.generation or (encoder.learns and totals.feature_bytes >= state.due)
-                if anew := bool(totals.keyframes and due):
+                anew = bool(totals.keyframes and due)
+                if anew:
                     encoder, state = self._start_again(encoder, state, threads)
                 keyframes = self.catalogue.keyframe_ids(range(state.next_keyframe, totals.next_keyframe))
                 for run in slices(len(keyframes), _CHUNK):
@@ -178,7 +187,8 @@ class Database:
 
     def _start_again(self, encoder: Encoder, old: _State, threads: int | None) -> tuple[Encoder, _State]:
         """An empty collection under a newly fitted model."""
-        totals, generation = self.catalogue.totals, self._records.read("generation", 0) + 1
+        totals = self.catalogue.totals
+        generation = self._records.read("generation", 0) + 1
         self._records.write("generation", generation)
         growth = _GROWTH if totals.keyframes < _LATE else _LATE_GROWTH
         due = totals.feature_bytes + (growth - 1) * totals.feature_bytes * totals.keyframes // totals.next_keyframe
@@ -189,7 +199,8 @@ class Database:
             present = self.catalogue.keyframe_ids(range(totals.next_keyframe))
             keyframes = np.random.default_rng(0).permutation(present)[:_SAMPLE].tolist()
             encoder = encoder.fitted([self.catalogue.frame(number) for number in keyframes], totals.keyframes, threads)
-            np.savez(stored := io.BytesIO(), allow_pickle=False, **encoder.model)
+            stored = io.BytesIO()
+            np.savez(stored, allow_pickle=False, **encoder.model)
             self.store.blobs[f"model/{_label(encoder.name, state)}"] = stored.getvalue()
         self.store.create(_label(encoder.name, state), **encoder.layout())
         return encoder, state

@@ -51,7 +51,9 @@ class Decoded:
     keyframe: int | None = None
 
     def __init__(self, pixels: Array, settings: Settings) -> None:
-        self.pixels, self.rows, self._settings = pixels, dict[str, Any](), settings
+        self.pixels = pixels
+        self.rows: dict[str, Any] = {}
+        self._settings = settings
         self._asked: LocalFeatures | None = None  # cached_property would make threads take turns in Python 3.11
 
     @property
@@ -90,15 +92,14 @@ class Packed:
     def preview(self) -> Array:
         return images.read_image(self.thumbnail).pixels
 
-    asked, pixels = features, preview
+    asked = features
+    pixels = preview
 
     def cropped(self, region: images.Box, size: tuple[int, int]) -> "Packed":
         """The part inside a box, which is in the pixels of the original of this `size`."""
-        shares, features, preview = (
-            np.divide(images.checked_region(region, size), size * 2),
-            self.features,
-            self.preview,
-        )
+        shares = np.divide(images.checked_region(region, size), size * 2)
+        features = self.features
+        preview = self.preview
 
         def box(width: int, height: int) -> Any:
             scaled = shares * (width, height, width, height)
@@ -115,7 +116,8 @@ class Describer:
     """
 
     def __init__(self, describe: Callable[[Array], Packed]) -> None:
-        self._describe, self.interrupted = describe, False
+        self._describe = describe
+        self.interrupted = False
 
     def check(self) -> None:
         if self.interrupted:

@@ -53,9 +53,11 @@ class Library:
         signatures: Iterable[str] | Mapping[str, Mapping[str, Any]] = (),
     ) -> None:
         self.store = Store(path, readonly=readonly, create=create)
-        self.path, self.readonly = self.store.path, readonly
+        self.path = self.store.path
+        self.readonly = readonly
         self._database = Database(self.store)
-        self._catalogue, self._temporary = self._database.catalogue, TemporarySignatures(self._database)
+        self._catalogue = self._database.catalogue
+        self._temporary = TemporarySignatures(self._database)
         try:
             self._open()
             for name in [signatures] if isinstance(signatures, str) else signatures:

@@ -39,7 +39,8 @@ class TemporarySignatures:
         totals = self.kept.catalogue.totals
         removed = totals.next_keyframe - totals.keyframes
         if self._database is None or removed != self._removed:  # `update` catches up with additions alone
-            self._database, self._removed = Database(Store(), self.kept.catalogue), removed
+            self._database = Database(Store(), self.kept.catalogue)
+            self._removed = removed
         state = self._database.states().get(name)
         if state is None or (index and index not in state.indexes):
             _announce(name, index)
@@ -53,7 +54,8 @@ class TemporarySignatures:
         copied_at, copy = self._copies.get((name, index), (None, None))
         if original is not None and copied_at != moment:
             _announce(name, index)
-            copy, ids = Store().create(name, **encoder.layout()), original.ids()
+            copy = Store().create(name, **encoder.layout())
+            ids = original.ids()
             copy.add(original.get(ids), ids)
             copy.create_index(index, **encoder.index_parameters(index))
             self._copies[name, index] = moment, copy
@@ -61,7 +63,8 @@ class TemporarySignatures:
 
     def close(self) -> None:
         """A temporary store goes with its last reference, so searches under way may finish."""
-        self._database, self._copies = None, {}
+        self._database = None
+        self._copies = {}
 
 
 def _announce(name: str, index: str | None) -> None:

@@ -1,1 +1,10 @@
-"""Shots, keyframes, scenes and copies, worked out from a stream of frames. Nothing here touches a store."""
+"""Shots, keyframes, scenes and copies, worked out from a stream of frames. Nothing here touches a store.
+
+Start at `shots.py`, whose one pass over a file feeds everything else.
+
+- Shots: `transitions.py` finds their boundaries, by the measures in `changes.py`. `scenes/` groups them.
+- Keyframes: `coverage.py` chooses the default ones, `keyframes.py` has the other methods, and `summary.py` scores them.
+- Copies: `track.py` keeps a video in miniature. `overlay.py` compares two tracks in space and `alignment.py` in time,
+  and `copies.py` says what they share. `cascade.py` is a published alternative.
+- Similar shots: `similarity.py`, with `subshots.py`.
+"""

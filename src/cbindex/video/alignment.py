@@ -11,14 +11,20 @@ from cbindex.video.track import RATE, Track, evenly_spaced
 
 REACH = 11.0  # seconds: how far a moment can lie from the keyframe that stands for it
 
-_PROBE = 20  # samples round the keyframe that are fitted first
+_PROBE = 20  # samples round the keyframe that are fitted first; more are surer, but miss shorter stretches
 _LEAST_PROBE = 12  # of which this many must agree
-_SPEEDS = 2 ** (np.arange(-9, 10) / 9)
-_HOPELESS, _AGREED, _SURE = 0.25, 0.68, 0.88  # mean agreement of a probe
-_SLIDE, _NEARBY = 4, 24  # samples
-_CLOSE = 0.03
-_CONTINUES = 0.45  # agreement of one further sample
-_MOVING, _MOVES_ALIKE = 0.15, 0.3
+_SPEEDS = 2 ** (np.arange(-9, 10) / 9)  # from half to double; each one tried costs time
+# Agreement runs up to 1. Raising a bound on it gives fewer false copies, and loses more degraded ones.
+_AGREED = 0.68  # the mean that a fit needs
+_CONTINUES = 0.45  # what one further sample needs
+# Fits between these two are refined. A wider range rescues more, and takes longer.
+_HOPELESS = 0.25
+_SURE = 0.88
+_SLIDE = 4  # samples by which a fit is shifted in one step
+_NEARBY = 24  # samples to either side in which a refined fit is sought again
+_CLOSE = 0.03  # a smaller difference in agreement is a tie
+_MOVING = 0.15  # with less change, a stretch counts as still and its motion is not compared
+_MOVES_ALIKE = 0.3  # correlation of the changes; higher tells takes of a fixed camera apart, and loses noisy copies
 
 
 @dataclass(frozen=True)
@@ -127,7 +133,8 @@ class SampleSearch:
         searched = self._samples[1][first:stop]
         ours = self._describe(overlay, 0, self._samples[0], self._greys[0])
         theirs = self._describe(overlay, 1, searched, self._greys[1][first:stop])
-        count, needed = len(ours), min(len(ours), len(theirs), _LEAST_PROBE)
+        count = len(ours)
+        needed = min(len(ours), len(theirs), _LEAST_PROBE)
         speeds = _SPEEDS if count > 1 else np.ones(1)
         slants = np.round(speeds[:, None] * (np.arange(count) - count // 2)).astype(int)
         table = np.pad(ours @ theirs.T, ((0, 0), (count, count)))
@@ -145,7 +152,9 @@ class SampleSearch:
 
     def _follow(self, fit: Fit, a_origin: int, b_origin: float, direction: int) -> tuple[int, float]:
         """The last samples that agree. Each stride may bend the line a little, so errors of speed do not add up."""
-        a, b, speed = a_origin, b_origin, fit.speed
+        a = a_origin
+        b = b_origin
+        speed = fit.speed
         a_length, b_length = map(len, self._tracks)
         while room := (a_length - 1 - a if direction > 0 else a):
             stride = min(max(_PROBE, abs(a - a_origin)), 128)
@@ -162,7 +171,8 @@ class SampleSearch:
             path, last = np.unravel_index(totals.argmax(), totals.shape)
             if totals[path, last] <= 0:
                 break
-            a, b = a + int(steps[last]), float(np.clip(paths[path, last], 0, b_length - 1))
+            a = a + int(steps[last])
+            b = float(np.clip(paths[path, last], 0, b_length - 1))
             if last < stride // 2:
                 break
             speed = float(np.clip((b - b_origin) / (a - a_origin), _SPEEDS[0], _SPEEDS[-1]))
@@ -177,7 +187,8 @@ class SampleSearch:
 
 def _move_alike(ours: Array, theirs: Array) -> bool:
     """Two takes from one fixed camera agree in their scenery, but not in what changes."""
-    ours, theirs = ours - ours.mean(axis=0), theirs - theirs.mean(axis=0)
+    ours = ours - ours.mean(axis=0)
+    theirs = theirs - theirs.mean(axis=0)
     energies = np.array([np.vdot(ours, ours), np.vdot(theirs, theirs)])
     still = energies.min() < _MOVING**2 * len(ours)
     return bool(still or np.vdot(ours, theirs) > _MOVES_ALIKE * np.sqrt(energies.prod()))

@@ -6,10 +6,12 @@ import numpy as np
 
 from cbindex.arrays import Array
 
-SURELY_SAME, SURELY_NOVEL = 0.2, 0.7  # L2 between colour signatures whose three marginals each sum to 1
-REDUNDANT = 0.5
+# The paper's values. The first two are L2 distances between colour signatures whose three marginals each sum to 1.
+SURELY_SAME = 0.2
+SURELY_NOVEL = 0.7
+REDUNDANT = 0.5  # the share of keyframes that must match
 
-_SLACK = 5  # keyframes
+_SLACK = 5  # keyframes by which two matching ones may be out of place; more allow more editing, and take longer
 
 
 def colour_signature(marginals: Array) -> Array:
@@ -22,7 +24,8 @@ def matched_keyframes(a_count: int, b_count: int, near_duplicate: Callable[[int,
     if a_count > b_count:
         in_b, in_a = matched_keyframes(b_count, a_count, lambda b, a: near_duplicate(a, b))
         return in_a, in_b
-    in_a, in_b = np.zeros(a_count, bool), np.zeros(b_count, bool)
+    in_a = np.zeros(a_count, bool)
+    in_b = np.zeros(b_count, bool)
     reach = b_count - a_count + _SLACK
     for a in range(a_count):
         for b in range(max(0, a - reach), min(b_count, a + reach + 1)):

@@ -9,8 +9,8 @@ THUMBNAIL = (64, 36)  # width, height
 
 _BINS = 16
 _EDGE_SHARE = 0.12  # of the pixels; a quota keeps edges in dark frames and through changes of light
-_FAINTEST_EDGE = 12
-_SAME_LEVEL = 8
+_FAINTEST_EDGE = 12  # gradient strength; lower sees more in dim frames, and takes noise for edges
+_SAME_LEVEL = 8  # grey levels by which an unchanged pixel may differ; higher ignores noise, and faint change too
 _LEAST_CHANGED = 0.3  # of the area; then the rest is taken for banners and bars, which outlast cuts
 
 
@@ -59,7 +59,8 @@ def edge_change_ratio(first: Array, second: Array) -> float:
     changed = cv2.dilate(cv2.absdiff(old, new), np.ones((2, 2), np.uint8)) > _SAME_LEVEL
     if changed.mean() < _LEAST_CHANGED:
         changed[:] = True
-    old_edges, new_edges = _edges(old, changed), _edges(new, changed)
+    old_edges = _edges(old, changed)
+    new_edges = _edges(new, changed)
     height, width = old.shape
     least = 1.0
     for x, y in {(0, 0), (round(shift[0]), round(shift[1]))}:
@@ -84,7 +85,8 @@ def front_straightness(thumbnails: Array) -> float:
     steps = np.abs(np.diff(thumbnails.astype(np.int16), axis=0)).sum(axis=-1)
     moments = steps.argmax(axis=0).ravel()
     places = np.c_[np.indices(steps.shape[1:]).reshape(2, -1).T, np.ones(len(moments))]
-    tolerance, on_front = 1 + len(steps) / 30, np.ones(len(moments), bool)
+    tolerance = 1 + len(steps) / 30
+    on_front = np.ones(len(moments), bool)
     for slack in (6, 3, 1.5, 1):
         front = places @ np.linalg.lstsq(places[on_front], moments[on_front])[0]
         on_front = np.abs(front - moments) <= slack * tolerance

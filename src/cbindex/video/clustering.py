@@ -4,7 +4,7 @@ import numpy as np
 
 from cbindex.arrays import Array
 
-_LEAST_EIGENVALUE = 0.005
+_LEAST_EIGENVALUE = 0.005  # each eigenvalue above it counts as a cluster, so lower gives more and finer ones
 
 
 def spectral_labels(affinity: Array, most: int) -> Array:

@@ -15,7 +15,7 @@ Item = TypeVar("Item")
 
 WHOLE = 0.85  # a video or picture of which this share is found elsewhere is all there
 
-_LEAST_SECONDS = 0.9
+_LEAST_SECONDS = 0.9  # of a shared stretch; shorter ones would more often be chance
 _WIDEST_SEARCH = 120.0  # seconds to either side of a keyframe, in a long shot whose keyframes all look alike
 
 
@@ -77,7 +77,8 @@ def overlap(a: Track, b: Track, candidates: Sequence[CandidateMatch]) -> Overlap
         candidate = candidates[place]
         if any(_explains(segment, candidate) for segment in segments):
             continue
-        transform, segment = candidate.geometry(), None
+        transform = candidate.geometry()
+        segment = None
         if transform is not None or candidate.mirrored is not None:
             alike = b_times[(a_times == candidate.a_time) & (np.abs(b_times - candidate.b_time) < _WIDEST_SEARCH)]
             probe = SampleSearch(a, candidate.a_time, b, candidate.b_time, (alike.min() - REACH, alike.max() + REACH))
@@ -128,5 +129,6 @@ def _explains(segment: SharedSegment, candidate: CandidateMatch) -> bool:
 
 
 def _adds_to(segments: list[SharedSegment], new: SharedSegment) -> bool:
-    a_middle, b_middle = (new.a_start + new.a_end) / 2, (new.b_start + new.b_end) / 2
+    a_middle = (new.a_start + new.a_end) / 2
+    b_middle = (new.b_start + new.b_end) / 2
     return not any(old.a_start <= a_middle <= old.a_end and old.b_start <= b_middle <= old.b_end for old in segments)

@@ -10,7 +10,9 @@ from cbindex.media.video import Frame
 from cbindex.video.transitions import BLANK_CONTRAST
 
 _SETTLE = 0.4  # seconds into a stretch; its first frames are often mid-transition or badly coded
-_SHORTEST, _LONGEST = 1.2, 10.0  # seconds in a stretch, unless a cut ends it
+# Seconds in a stretch, unless a cut ends it. Shorter ones find more stills, and make `add` slower and the store larger.
+_SHORTEST = 1.2
+_LONGEST = 10.0
 _MOVED_ON = 0.3  # mean difference from the keyframe, as a share of that frame's contrast
 
 
@@ -48,7 +50,8 @@ class CoveringKeyframes:
         abrupt = step > 3 * self._motion + 12
         if abrupt or (self._covered and age >= _SHORTEST and (age >= _LONGEST or _differ(self._recent[-1], seen))):
             self.finish()
-            self._stretch_start, self._covered = frame.time, False
+            self._stretch_start = frame.time
+            self._covered = False
         elif not self._covered and age >= _SETTLE:
             self._cover_with(seen)
         self._motion = 0.7 * self._motion + 0.3 * min(step, 2 * self._motion + 4)

@@ -17,7 +17,7 @@ from cbindex.video.track import SIDE, Track
 MIRROR = np.array([[-1.0, 0, 1], [0, 1, 0], [0, 0, 1]])
 LAYOUT_DIM = 128
 
-_GRID = 32
+_GRID = 32  # points across and down; more see finer differences, and need a more exact transform
 _BAR_LEVEL = 3  # the most that a row of a bar varies, in grey levels
 _LEAST_OVERLAP = 0.3  # of the smaller picture
 _CENTRES = (np.arange(_GRID) + 0.5) / _GRID
@@ -52,7 +52,8 @@ def layouts(pictures: Array) -> Array:
     for cell, picture in zip(cells, pictures, strict=True):
         (left, right), (top, bottom) = np.round(SIDE * inside_bars(picture[None]) @ _CORNERS[:, ::3])[:2].astype(int)
         cell[:] = cv2.resize(picture[top:bottom, left:right], (9, 9), interpolation=cv2.INTER_AREA)
-    across, down = np.diff(cells[:, 1:] + cells[:, :-1], axis=2), np.diff(cells[..., 1:] + cells[..., :-1], axis=1)
+    across = np.diff(cells[:, 1:] + cells[:, :-1], axis=2)
+    down = np.diff(cells[..., 1:] + cells[..., :-1], axis=1)
     slopes = np.stack([across, down], axis=1) / (across**2 + down**2 + 16)[:, None] ** 0.35
     return _unit(slopes.reshape(len(pictures), -1))
 
@@ -72,7 +73,8 @@ class Overlay:
         if not 1 / 12 < scale < 12:
             return None
         corners = (np.linalg.inv(between) @ _CORNERS)[:2].clip(0, 1)
-        (left, top), (width, height) = corners.min(axis=1), np.ptp(corners, axis=1)
+        (left, top) = corners.min(axis=1)
+        (width, height) = np.ptp(corners, axis=1)
         shared = np.array([[width, 0, left], [0, height, top], [0, 0, 1]])
         inside = (np.abs((between @ shared @ _POINTS)[:2] - 0.5) < 0.5).all(axis=0).reshape(_GRID, _GRID)
         if inside.mean() * width * height * max(1, scale) < _LEAST_OVERLAP:

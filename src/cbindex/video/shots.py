@@ -14,7 +14,7 @@ from cbindex.video.transitions import CONTEXT_SECONDS, Kind, find_transitions, u
 
 Watcher: TypeAlias = Callable[[Frame, Array], None]  # sees each frame with its thumbnail
 
-_BLOCK = 1024  # frames decided at a time
+_BLOCK = 1024  # frames decided at a time; more repeat less context, and take more memory
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from cbindex.features.colour import hsv_histogram
 from cbindex.video.subshots import sub_shots
 from cbindex.video.track import evenly_spaced
 
-_SAMPLES = 8
+_SAMPLES = 8  # frames that stand for a shot; the cost of comparing two grows at least with its square
 
 
 def histograms(pictures: Iterable[Array]) -> Array:

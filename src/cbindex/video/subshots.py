@@ -32,7 +32,8 @@ def sub_shots(pictures: Array) -> list[SubShot]:
     greys = [cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY) for picture in pictures]
     motions, shifts = zip(*(_camera_motion(*pair) for pair in pairwise(greys)), strict=True)
     votes = [motions[max(0, step - _VOTERS // 2) : step + _VOTERS // 2 + 1] for step in range(len(motions))]
-    found, first = [], 0
+    found = []
+    first = 0
     for motion, run in groupby(max(vote, key=vote.count) for vote in votes):
         last = first + len(list(run))
         shown = _representatives(motion, pictures[first : last + 1], np.array(shifts[first:last]))
@@ -53,7 +54,8 @@ def _camera_motion(old: Array, new: Array) -> tuple[Motion, Array]:
         return "indeterminate", np.zeros(2)
     centre = np.array(old.shape[::-1]) / 2
     shift = transform[:, :2] @ centre + transform[:, 2] - centre
-    panned, zoomed = np.hypot(*shift) / side, abs(np.hypot(*transform[:, 0]) - 1) / 2
+    panned = np.hypot(*shift) / side
+    zoomed = abs(np.hypot(*transform[:, 0]) - 1) / 2
     if agree.mean() < 0.7:
         return "several", shift
     return ("static" if max(panned, zoomed) < _STILL else "pan" if panned > zoomed else "zoom"), shift

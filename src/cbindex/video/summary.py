@@ -19,8 +19,9 @@ from cbindex.video.track import RATE, TrackRecorder
 
 COVERAGE = "coverage"
 
-_TILE, _COLUMNS = (240, 136), 6
-_MOST_TILES = 600
+_TILE = (240, 136)  # width and height of a keyframe on the contact sheet
+_COLUMNS = 6
+_MOST_TILES = 600  # beyond this every other one is dropped, which bounds the memory
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,12 +56,15 @@ def summarise(
         if keep and method == COVERAGE:
             keep(frame)
 
-    recorder, picker = TrackRecorder(), CoveringKeyframes(cover)
+    recorder = TrackRecorder()
+    picker = CoveringKeyframes(cover)
     with Video(source, threads=threads, rough=keep is None) as video:
         shots = split(video, [recorder, picker, lambda frame, _: times.append(frame.time)])
         picker.finish()
     warn_of_damage(video)
-    track, frame_times, summary = recorder.finish(video.duration), np.array(times), []
+    track = recorder.finish(video.duration)
+    frame_times = np.array(times)
+    summary = []
     for shot in shots:
         samples = track.between(shot.start, shot.end, keyframes.MOST_FRAMES)
         frames = (np.searchsorted(frame_times, (samples + 0.01) / RATE) - 1).clip(shot.start_frame, shot.end_frame - 1)
@@ -90,7 +94,8 @@ class ContactSheet:
             self._tiles.append(tile)
         self._offered += 1
         if len(self._tiles) > _MOST_TILES:
-            self._tiles, self._every = self._tiles[::2], 2 * self._every
+            self._tiles = self._tiles[::2]
+            self._every = 2 * self._every
 
     def save(self, path: Path) -> None:
         count = max(1, len(self._tiles))

@@ -101,7 +101,8 @@ class TrackRecorder:
 
     def _close_strip(self) -> None:
         self._check()
-        samples, self._pending = np.stack(self._pending), []
+        samples = np.stack(self._pending)
+        self._pending = []
         self._strips.append(_encoded(samples))
         self._blank.append(_blank(samples))
 

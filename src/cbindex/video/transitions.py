@@ -42,8 +42,11 @@ class _Least(NamedTuple):
     edges: float
 
 
-_CLEAR_CUT, _SUBTLE_CUT = _Least(0.22, 0.68), _Least(0.08, 0.45)
-_DISSOLVE, _OTHER_GRADUAL = _Least(0.12, 0.5), _Least(0.28, 0.74)
+# Raising any of these gives fewer false boundaries, and misses more between shots that look alike.
+_CLEAR_CUT = _Least(0.22, 0.68)
+_SUBTLE_CUT = _Least(0.08, 0.45)
+_DISSOLVE = _Least(0.12, 0.5)
+_OTHER_GRADUAL = _Least(0.28, 0.74)
 _NEW_AFTER_FLASH = _Least(0.25, 0.62)
 _SAME_IN_OTHER_LIGHT = 0.8  # correlation
 
@@ -82,7 +85,8 @@ class _Stretch:
         halved = cv2.resize(thumbnails.reshape(-1, width, 3), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
         self.small = halved.reshape(count, height // 2, width // 2, 3)
         self.grey = cv2.cvtColor(halved, cv2.COLOR_RGB2GRAY).reshape(count, -1).astype(np.float32)
-        self.brightness, self.contrast = self.grey.mean(axis=1), self.grey.std(axis=1)
+        self.brightness = self.grey.mean(axis=1)
+        self.contrast = self.grey.std(axis=1)
         self.black = (self.contrast < BLANK_CONTRAST) & (self.brightness < _BLACK)
         self.lit = np.zeros(count, bool)
         for before, after in self._flashes():
@@ -131,9 +135,12 @@ class _Stretch:
         for half in {round(seconds * self.rate) for seconds in _HALF_SPANS}:
             whole = pixel_difference(self.small[2 * half :], self.small[: -2 * half])
             first = np.flatnonzero((whole > 12) & (shot[: -2 * half] == shot[2 * half :]))
-            whole, middle, last = whole[first], first + half, first + 2 * half
+            whole = whole[first]
+            middle = first + half
+            last = first + 2 * half
             halves = pixel_difference(self.small[half:], self.small[:-half])
-            rise, fall = halves[first], halves[middle]
+            rise = halves[first]
+            fall = halves[middle]
             detour = (rise + fall) / whole
             direct = (np.minimum(rise, fall) > 0.3 * whole) & (detour < 1.4)
             first, last, whole, detour = first[direct], last[direct], whole[direct], detour[direct]
@@ -172,7 +179,8 @@ class _Stretch:
         before, after = transition.before, transition.after
         if transition.kind == "cut":
             return True
-        black, pause = self.black, _PAUSE_SECONDS * self.rate
+        black = self.black
+        pause = _PAUSE_SECONDS * self.rate
         if (before < pause and black[: before + 1].all()) or (len(black) - after < pause and black[after:].all()):
             return False
         if black[before : after + 1].any() and after - before > _FLASH_SECONDS * self.rate:
@@ -187,7 +195,8 @@ class _Stretch:
         """Runs of black between lit footage, reached too slowly for any span to stand out."""
         reach = round(_PAUSE_SECONDS * self.rate)
         for first, stop in np.flatnonzero(np.diff(self.black, prepend=False, append=False)).reshape(-1, 2).tolist():
-            earlier, later = self.brightness[max(0, first - reach) : first], self.brightness[stop : stop + reach]
+            earlier = self.brightness[max(0, first - reach) : first]
+            later = self.brightness[stop : stop + reach]
             known = any(each.before - reach / 2 <= stop and first <= each.after + reach / 2 for each in found)
             if not known and min(earlier.max(initial=0), later.max(initial=0)) > 3 * _BLACK:
                 found = [*found, Transition((first + stop) // 2, first - 1, stop, "fade")]
@@ -241,6 +250,7 @@ class _Stretch:
         fading = old.kind != "cut" or new.kind != "cut"
         if not 0 < seconds <= (_PAUSE_SECONDS if fading else _FLASH_SECONDS):
             return False
-        contrast, outside = self.contrast[between].max(), self.contrast[[old.before, new.after]].max()
+        contrast = self.contrast[between].max()
+        outside = self.contrast[[old.before, new.after]].max()
         faint = contrast < (0.4 * outside if fading and seconds < 0.24 else BLANK_CONTRAST)
         return bool(self.black[between].all() or (faint and outside > BLANK_CONTRAST))

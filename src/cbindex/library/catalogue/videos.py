@@ -16,7 +16,9 @@ from cbindex.library.frames import Packed
 from cbindex.library.hits import Hit
 from cbindex.video.track import STRIP, Track
 
-MOMENTS, SHOTS, COLOURS = "video-moments", "video-shots", "video-colours"
+MOMENTS = "video-moments"  # the layout of each sample at which the picture has changed
+SHOTS = "video-shots"  # the mean colour histogram of each shot
+COLOURS = "video-colours"  # one colour signature for each video
 
 _METRICS = {MOMENTS: "l2", SHOTS: "l1", COLOURS: "l2"}
 _NUMBER_BITS = 24  # a row's id is its file's, followed by its number
@@ -34,7 +36,8 @@ class StoredVideo:
     """A video in the library. Its parts are read when first needed."""
 
     def __init__(self, catalogue: Catalogue, file: File) -> None:
-        self.file, self._catalogue = file, catalogue
+        self.file = file
+        self._catalogue = catalogue
 
     @cached_property
     def limits(self) -> Array:
@@ -56,12 +59,15 @@ class StoredVideo:
         return start, min(end, round(self.file.details["duration"], 3))
 
     def hit(self, time: float, score: float, *, verified: bool) -> Hit:
-        keyframe, span = self.keyframe_at(time).id, self.span(self.shot_at(time))
+        keyframe = self.keyframe_at(time).id
+        span = self.span(self.shot_at(time))
         return Hit(self.file.path, time, score, verified, None, keyframe, self.file.id, span)
 
     def keyframe_at(self, time: float) -> Keyframe:
         """The nearest, from the same shot if that has one."""
-        numbers, read, shot = self.file.keyframes, self._catalogue.keyframe, self.shot_at(time)
+        numbers = self.file.keyframes
+        read = self._catalogue.keyframe
+        shot = self.shot_at(time)
         after = bisect_right(numbers, time, key=lambda number: read(number).time or 0)
         beside = map(read, numbers[max(0, after - 1) : after + 1])
         return min(beside, key=lambda keyframe: (keyframe.shot != shot, abs((keyframe.time or 0) - time)))
@@ -83,7 +89,8 @@ class VideoCatalogue:
     """All the videos of a library. Changes belong inside a transaction of the store."""
 
     def __init__(self, store: Store, catalogue: Catalogue) -> None:
-        self._store, self._catalogue = store, catalogue
+        self._store = store
+        self._catalogue = catalogue
 
     def __getitem__(self, file: int) -> StoredVideo:
         return StoredVideo(self._catalogue, self._catalogue.file(file))
@@ -101,7 +108,8 @@ class VideoCatalogue:
         return np.asarray(self._store[COLOURS].get([file.id << _NUMBER_BITS for file in files]))
 
     def add(self, file: File, footage: Footage) -> None:
-        track, blobs = footage.track, self._catalogue.blobs
+        track = footage.track
+        blobs = self._catalogue.blobs
         blobs[_key(file, "limits")] = np.array(footage.limits, "<f8").tobytes()
         blobs[_key(file, "blank")] = np.packbits(track.blank).tobytes()
         for strip in _strips(file):

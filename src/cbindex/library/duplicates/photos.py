@@ -18,11 +18,15 @@ from cbindex.library.signatures.encoders import RankingRequest
 from cbindex.threads import in_parallel
 from cbindex.video.copies import relation_of
 
-_CANDIDATES = 100
+_CANDIDATES = 100  # proposed for each photo; more find every pair among many versions, and take longer
 _FEW_FEATURES = 60  # with fewer, geometry may fail on a true copy, so colour proposes pairs too
-_SKEW = 0.02  # an edit keeps right angles and parallels; a new viewpoint does not
-_BLOCKS = 8
-_FLAT, _ALIKE, _ALIKE_SHARE = 1.0, 0.75, 0.6
+_SKEW = 0.02  # cosine of a corner; an edit keeps right angles, a new viewpoint does not. Higher admits both
+_BLOCKS = 8  # across and down; more isolate a caption better, but each is noisier
+_BY_COLOUR = 8  # photos that colour proposes; each costs a comparison of thumbnails
+_FLAT = 1.0  # grey levels of deviation below which a picture or a block has no detail
+# Raising these two rejects more second exposures, and also more copies that were heavily edited.
+_ALIKE = 0.75  # correlation of one block
+_ALIKE_SHARE = 0.6  # of the blocks that have detail
 
 
 def photo_duplicates(database: Database, threads: int | None) -> list[Duplicate]:
@@ -36,7 +40,8 @@ def photo_duplicates(database: Database, threads: int | None) -> list[Duplicate]
 def copies_of(
     database: Database, photos: dict[int, File], keyframe: int
 ) -> Iterator[tuple[tuple[int, int], Duplicate]]:
-    catalogue, file = database.catalogue, photos[keyframe]
+    catalogue = database.catalogue
+    file = photos[keyframe]
     frame = catalogue.frame(keyframe)
     if grey(frame.preview).std() < _FLAT:
         return
@@ -47,13 +52,16 @@ def copies_of(
     def is_other_photo(number: int) -> bool:
         return number in photos and photos[number].digest != file.digest
 
-    features, request = frame.features, RankingRequest(_CANDIDATES, options={"threads": 1})
+    features = frame.features
+    request = RankingRequest(_CANDIDATES, options={"threads": 1})
     keyframes, _, mirrored = database["asmk"].nearest(frame, request)
     candidates = zip(keyframes.tolist(), [] if mirrored is None else mirrored.tolist(), strict=True)
     matches = dict(verify(catalogue, features, [each for each in candidates if is_other_photo(each[0])]))
     matches = {number: found for number, found in matches.items() if found.verified and _is_edit(found)}
     if len(features) < _FEW_FEATURES:
-        for number in filter(is_other_photo, database["colour"].nearest(frame, request).keyframes[:_BLOCKS].tolist()):
+        for number in filter(
+            is_other_photo, database["colour"].nearest(frame, request).keyframes[:_BY_COLOUR].tolist()
+        ):
             size = catalogue.frame(number).features.size
             stretch = np.diag([*np.divide(size, features.size), 1])
             matches.setdefault(number, Match(stretch, np.ones((1, 2)), features.size, size, False, np.empty((0, 2))))
@@ -69,7 +77,8 @@ def copies_of(
 
 def _is_edit(found: Match) -> bool:
     """Whether the transform takes the common frame's bounding box to a rectangle."""
-    (left, top), (right, bottom) = found.query_outline.min(axis=0), found.query_outline.max(axis=0)
+    (left, top) = found.query_outline.min(axis=0)
+    (right, bottom) = found.query_outline.max(axis=0)
     corners = project(found.transform, np.array([(left, top), (right, top), (right, bottom), (left, bottom)]))
     sides = np.roll(corners, -1, axis=0) - corners
     sides /= np.linalg.norm(sides, axis=1, keepdims=True)
@@ -78,13 +87,15 @@ def _is_edit(found: Match) -> bool:
 
 def _look_alike(a: Packed, b: Packed, found: Match) -> bool:
     """Whether the detail of the aligned thumbnails correlates in most blocks that have any. A caption spoils a few."""
-    first, second = grey(a.preview), grey(b.preview)
+    first = grey(a.preview)
+    second = grey(b.preview)
     transform = _scaling(second, found.size) @ found.transform @ np.linalg.inv(_scaling(first, found.query_size))
     if abs(np.linalg.det(transform[:2, :2] / transform[2, 2])) < 1:  # compare at the coarser of the two resolutions
         first, second, transform = second, first, np.linalg.inv(transform)
     zoom = abs(np.linalg.det(transform[:2, :2] / transform[2, 2])) ** 0.5
     second = cv2.GaussianBlur(second, (0, 0), 0.5 * max(zoom**2 - 1, 0.01) ** 0.5)
-    size, flags = first.shape[::-1], cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    size = first.shape[::-1]
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     common = cv2.warpPerspective(np.ones_like(second), transform, size, flags=flags) > 0.99
     second = cv2.warpPerspective(second, transform, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
     left, top, width, height = cv2.boundingRect(common.view(np.uint8))

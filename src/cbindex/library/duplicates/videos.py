@@ -25,6 +25,7 @@ Pair: TypeAlias = tuple[int, int]  # file ids, the lower first
 
 METHODS = ("aligned", "cascade")
 
+# Videos that colour proposes for each one; each costs a comparison. The cascade has no other source of pairs.
 _COLOUR_NEIGHBOURS = {"aligned": 4, "cascade": 50}
 
 

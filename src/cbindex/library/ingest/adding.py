@@ -74,7 +74,9 @@ class _Examiner:
     """Does all the slow work on files. It writes nothing."""
 
     def __init__(self, database: Database, readers: Sequence[Reader], threads: int | None) -> None:
-        self._database, self._readers, self._threads = database, readers, threads
+        self._database = database
+        self._readers = readers
+        self._threads = threads
         self._describer = Describer(database.describer())
 
     def examine_all(self, paths: Sequence[Path]) -> list[Outcome | _Reading]:

@@ -11,7 +11,8 @@ _BATCH_BYTES_PER_THREAD = 1 << 28
 
 def walk(root: Path, store: Path) -> Iterator[Path]:
     """Files in name order, leaving out hidden ones and the store. A folder that cannot be listed stands for itself."""
-    visited, pending = {store}, [root]
+    visited = {store}
+    pending = [root]
     while pending:
         path = pending.pop()
         try:
@@ -25,7 +26,8 @@ def walk(root: Path, store: Path) -> Iterator[Path]:
 
 
 def batches(paths: Iterable[Path], threads: int) -> Iterator[list[Path]]:
-    batch, size = list[Path](), 0
+    batch: list[Path] = []
+    size = 0
     for path in paths:
         batch.append(path)
         size += path.stat().st_size if os.path.isfile(path) else 0  # noqa: PTH113 (Path.is_file may raise)
@@ -33,6 +35,7 @@ def batches(paths: Iterable[Path], threads: int) -> Iterator[list[Path]]:
             len(batch) >= threads and size >= threads * _BATCH_BYTES_PER_THREAD
         ):
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
     if batch:
         yield batch

@@ -27,7 +27,7 @@ LAYOUT_SCALE = 400  # from a unit vector to bytes
 
 _KEYFRAME_SIDE = 360  # SIFT is half the cost of adding a video, and the track makes up for the detail
 _MOST_THREADS = 4  # for one file; others are being read beside it
-_SAME_LAYOUT = 0.95  # cosine; a sample this like the last one kept adds nothing to the index
+_SAME_LAYOUT = 0.95  # cosine to the last sample indexed; higher finds more stills, with a larger index
 _SUFFIXES = ".3gp .asf .avi .dv .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ogv .rm .rmvb .vob .webm .wmv"
 
 
@@ -49,21 +49,25 @@ def read_video(source: VideoSource, settings: Settings, describe: Describer, thr
         def keep(frame: Frame) -> None:
             pixels = frame.picture(min(settings.side, _KEYFRAME_SIDE))
             kept.append((frame.time, hsv_marginals(pixels), pool.submit(describe, pixels)))
-            if len(kept) > (waiting := 2 * threads - 2):  # bounds the pictures in memory
+            waiting = 2 * threads - 2  # bounds the pictures in memory
+            if len(kept) > waiting:
                 kept[-1 - waiting][-1].result()
 
-        recorder, keyframes = TrackRecorder(describe.check), CoveringKeyframes(keep)
+        recorder = TrackRecorder(describe.check)
+        keyframes = CoveringKeyframes(keep)
         shots = split(video, [lambda *_: describe.check(), recorder, keyframes])
         keyframes.finish()
     track = recorder.finish(video.duration)
     limits = [*(shot.start for shot in shots), video.duration]
-    stills, rows = [], {}
+    stills = []
+    rows = {}
     for time, _, described in kept:
         shot = bisect_right(limits, time, hi=len(shots)) - 1
         stills.append(Still(described.result(), shot, round(time, 3), (limits[shot], limits[shot + 1])))
     if kept:
         colour = cascade.colour_signature(np.stack([marginals for _, marginals, _ in kept]))
-        moments, colours = _moments(track, describe.check), _shot_colours(track, shots, describe.check)
+        moments = _moments(track, describe.check)
+        colours = _shot_colours(track, shots, describe.check)
         rows = {COLOURS: (np.zeros(1, int), colour[None]), MOMENTS: moments, SHOTS: colours}
     details = {"duration": video.duration, "frames": video.frame_count, "shots": len(shots), "samples": len(track)}
     return Content("video", video.size, stills, details, video.damage, Footage(track, limits, rows))
@@ -80,14 +84,16 @@ def shot_colour(pictures: Array) -> Array:
 def _moments(track: Track, check: Callable[[], None]) -> tuple[Array, Array]:
     """The layouts of the samples at which the picture has moved on."""
     numbers: list[int] = []
-    rows, last = [], np.zeros(LAYOUT_DIM)
+    rows = []
+    last = np.zeros(LAYOUT_DIM)
     for part in slices(len(track), STRIP):
         check()
         samples = np.arange(part.start, part.stop)
         for sample, layout in zip(samples, layouts(greys(track, samples)), strict=True):
             if not numbers or (not track.blank[sample] and layout @ last < _SAME_LAYOUT):
                 numbers.append(sample)
-                rows.append(layout_rows(last := layout))
+                rows.append(layout_rows(layout))
+                last = layout
     return np.array(numbers), np.stack(rows)
 
 

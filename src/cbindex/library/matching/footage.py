@@ -19,11 +19,13 @@ from cbindex.video.copies import CandidateMatch, Overlap, overlap
 from cbindex.video.overlay import greys, layouts
 from cbindex.video.track import RATE, Track
 
-_DEPTH, _MOST_DEPTH = 64, 1024
+# Each looser value below finds fainter copies, and proposes more pairs that must be compared.
+_DEPTH = 64  # keyframes ranked at first
+_MOST_DEPTH = 1024
 _STANDS_OUT = 3.0  # times the score at the end of a ranking, which stands for chance
 _ALWAYS = 2  # of a keyframe's best matches in other files
 _LIKE_LAYOUT = 0.8  # cosine
-_LEAST_INLIERS = 6
+_LEAST_INLIERS = 6  # fewer than verification needs, since the tracks must then agree too
 _MIDDLE = (0.22, 0.78)  # of a picture's height; logos and captions lie above and below
 
 
@@ -57,13 +59,13 @@ def similar_moments(
     """By file. `own` are the video's keyframe ids, if it is in the library. Its own file may be among them."""
     found = defaultdict(list)
     for time, frame in keyframes:
-        moment = like_moments(database, greys(track, track.between(time, time))[0])
+        moment = similar_layouts(database, greys(track, track.between(time, time))[0])
         for file, pair in *_like_keyframes(database, frame, own), *moment:
             found[file].append(pair._replace(time=time))
     return found
 
 
-def like_moments(database: Database, grey: Array) -> Iterator[tuple[int, MomentPair]]:
+def similar_layouts(database: Database, grey: Array) -> Iterator[tuple[int, MomentPair]]:
     """The moments whose layout is like that of a track's grey sample, or of its mirror image, best first."""
     queries = layout_rows(layouts(np.stack([grey, np.ascontiguousarray(grey[:, ::-1])])))
     files, samples, distances = database.videos.nearest(MOMENTS, queries, _DEPTH // 2, 1)

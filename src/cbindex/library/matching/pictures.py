@@ -18,7 +18,8 @@ def verify(
 
     It stops when they keep failing, or when `enough` shots are verified.
     """
-    failures, proofs = 0, Counter[tuple[int, int]]()
+    failures = 0
+    proofs = Counter[tuple[int, int]]()
     for number, mirrored in candidates:
         keyframe = catalogue.keyframe(number)
         if proofs[keyframe.file, keyframe.shot] == _PER_SHOT:

@@ -20,8 +20,8 @@ from cbindex.threads import in_parallel
 from cbindex.video import similarity
 from cbindex.video.track import Track
 
-_RERANKED = 100  # the fewest shots that are compared frame by frame
-_MOST_PICTURES = 60  # of one shot
+_RERANKED = 100  # the fewest shots compared frame by frame; more make up for mean colour, and take longer
+_MOST_PICTURES = 60  # of one shot; more follow its camera better, and take longer to decode
 
 
 def is_footage(query: object, method: str | None) -> bool:
@@ -47,7 +47,8 @@ def finder(database: Database, query: object, method: str | None, threads: int |
             shared = _sources(database, clip, clip.footage.track, threads)
     else:
         raise InputError(f"{method} compares shots: the query must be a clip, or a hit in a video")
-    files, compared = {hit.file for hit in shared}, similarity.METHODS[method or "matching"]
+    files = {hit.file for hit in shared}
+    compared = similarity.METHODS[method or "matching"]
 
     def find(k: int) -> list[Hit]:
         similar = _similar_shots(database, pictures, k, compared, threads) if len(shared) < k else []
@@ -65,7 +66,8 @@ def _sources(database: Database, clip: Content, track: Track, threads: int | Non
     )
 
     def judge(file: int) -> list[Hit]:
-        video, hits = database.videos[file], []
+        video = database.videos[file]
+        hits = []
         found = shared_footage(ours, ComparedVideo.of(video), proposed[file])
         for each in found.segments if found else ():
             hit = video.hit(each.b_start, 1 + each.seconds * each.agreement, verified=True)

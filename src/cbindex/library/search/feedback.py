@@ -17,7 +17,7 @@ from cbindex.library.signatures.words import ReducedWords
 
 METHODS = ("svm", "rocchio", "any", "all")
 SIGNATURES = ("colour", "gabor", "log-polar")  # what the SVMs judge unless signatures are named
-_POOL = 2000  # keyframes near the positives that each signature puts forward
+_POOL = 2000  # keyframes near the positives that each signature proposes; more reach farther, and slow the SVMs
 
 
 def by_svm(
@@ -50,7 +50,8 @@ def by_rocchio(
     (table,) = tables
     if table.collection is None:
         return []
-    good, bad = _vectors(table, positives), _vectors(table, negatives)
+    good = _vectors(table, positives)
+    bad = _vectors(table, negatives)
     histogram = bool((good >= 0).all() and (bad >= 0).all())
     hits = request.ask(table.collection, feedback.rocchio(good[0], good[1:], bad, histogram=histogram))
     return in_order(hits.ids, 0 - hits.distances)

@@ -12,7 +12,7 @@ from cbindex.library.hits import Hit
 from cbindex.library.matching.footage import ComparedVideo, MomentPair, shared_footage, similar_moments
 from cbindex.video.copies import Overlap, novel
 
-_MOST_HITS = 4096  # to look through
+_MOST_HITS = 4096  # to look through; it bounds the time when nearly all are copies, but may leave fewer than k
 
 
 def novel_places(database: Database, ranked: Sequence[Hit | File], most: int | None = None) -> list[int]:
@@ -35,7 +35,8 @@ class _CopyTest:
     """The copies of a kept item are looked up once in the index, so few pairs of items need a closer look."""
 
     def __init__(self, database: Database, ranked: Sequence[Hit | File]) -> None:
-        self._database, self._ranked = database, ranked
+        self._database = database
+        self._ranked = ranked
         self._files = [database.catalogue.file(each.file) if isinstance(each, Hit) else each for each in ranked]
         self._photos = {file.keyframes[0]: file for file in self._files if file.kind == "photo"}
         self._copied_photos = cache(self._find_photos)
@@ -43,8 +44,10 @@ class _CopyTest:
         self._overlap = cache(self._find_overlap)
 
     def __call__(self, place: int, kept_place: int) -> bool:
-        item, kept = self._ranked[place], self._ranked[kept_place]
-        theirs, ours = self._files[place], self._files[kept_place]
+        item = self._ranked[place]
+        kept = self._ranked[kept_place]
+        theirs = self._files[place]
+        ours = self._files[kept_place]
         if (
             ours.id == theirs.id
             or ours.kind != theirs.kind

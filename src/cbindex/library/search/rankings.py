@@ -18,9 +18,9 @@ from cbindex.library.signatures.encoders import KeyframeRanking, RankingRequest
 FUSED = {"colour": 8, "dinov2": 4}
 _FLOOR = 0.03
 _FAINTEST = 2e-5  # the local score of a picture with no word in common
-_SHORTLIST = 50
+_SHORTLIST = 50  # candidates from each signature, at least; more rescue weak matches, and slow every search
 _SPARE = 2  # shots verified beyond those asked for, as geometry changes the order
-_WEIGHTED_DEPTH = 1000
+_WEIGHTED_DEPTH = 1000  # hits over which a signature's distances are standardised; more are steadier, and slower
 
 
 def by_default(database: Database, query: DescribedFrame, request: RankingRequest) -> list[ScoredKeyframe]:

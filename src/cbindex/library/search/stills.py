@@ -13,7 +13,7 @@ from cbindex.library.catalogue.videos import StoredVideo
 from cbindex.library.database import Database
 from cbindex.library.frames import DescribedFrame
 from cbindex.library.hits import Hit, outlined, without_evidence
-from cbindex.library.matching.footage import like_moments, picture_transform
+from cbindex.library.matching.footage import picture_transform, similar_layouts
 from cbindex.video.alignment import REACH, Fit, SampleSearch
 from cbindex.video.overlay import greys
 from cbindex.video.track import Track
@@ -70,9 +70,10 @@ def traced(database: Database, query: DescribedFrame, hits: list[Hit]) -> list[H
             within = max(hit.span[0], hit.time - REACH), min(hit.span[1], hit.time + REACH)
             least = 0 if hit.verified else _CONFIRMS
             trace(database.videos[hit.file], hit.time, within, transform, hit.mirrored, least)
-    moments = like_moments(database, greys(still, np.zeros(1, int))[0]) if traceable else ()
+    moments = similar_layouts(database, greys(still, np.zeros(1, int))[0]) if traceable else ()
     for file, like in islice(moments, _MOMENTS):
-        video, time = database.videos[file], like.other_time
+        video = database.videos[file]
+        time = like.other_time
         known = traces.get((file, video.span(video.shot_at(time))))
         if not known or abs(known.time - time) > 2:
             trace(video, time, (time - 0.5, time + 3), None, like.mirrored, _CONFIRMS)

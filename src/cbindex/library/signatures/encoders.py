@@ -47,7 +47,7 @@ class RankingRequest:
 
 @dataclass(frozen=True)
 class Encoder:
-    """A signature. The fields that a subclass adds are its settings."""
+    """How one signature is made and searched. The fields that a subclass adds are its settings."""
 
     name: str
     model: Mapping[str, Array] = field(default_factory=dict, repr=False)

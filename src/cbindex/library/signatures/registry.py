@@ -28,7 +28,7 @@ def names() -> list[str]:
 
 
 def encoder(name: str, settings: Mapping[str, Any]) -> Encoder:
-    """The signature called `name`, with a user's `settings` in place of its defaults. An `index` is only checked."""
+    """The encoder called `name`, with a user's `settings` in place of its defaults. An `index` is only checked."""
     settings = dict(settings)
     if index := settings.pop("index", None):
         structure_named(index)

@@ -16,8 +16,8 @@ from cbindex.library.frames import DescribedFrame
 from cbindex.library.signatures.encoders import RERANKED, Encoder, KeyframeRanking, RankingRequest
 from cbindex.threads import in_parallel
 
-_MOST_WORDS = 1 << 16
-_DESCRIPTORS_PER_WORD = 16  # in training
+_MOST_WORDS = 1 << 16  # more make the inverted lists shorter, and training slower
+_DESCRIPTORS_PER_WORD = 16  # in training; more place the words better, and take longer
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,8 @@ class ReducedWords(Words):
         return {"dim": self.axes, "metric": REDUCTIONS[self.name].metric}
 
     def row(self, frame: DescribedFrame) -> Any:
-        row, kind = np.zeros((1, self.axes), np.float32), REDUCTIONS[self.name].model
+        row = np.zeros((1, self.axes), np.float32)
+        kind = REDUCTIONS[self.name].model
         if stored := {
             name: self.model[f"reduction_{name}"] for name in kind._fields if f"reduction_{name}" in self.model
         }:

@@ -63,12 +63,14 @@ def storyboard(source: VideoSource, *, sound: bool = True, sift: bool = True, th
 
         described.append((frame.time, local_features(frame.picture(320), most=200).descriptors))
 
-    track, ear, keyframes = TrackRecorder(), SoundRecorder(), CoveringKeyframes(describe)
+    track = TrackRecorder()
+    sound_recorder = SoundRecorder()
+    keyframes = CoveringKeyframes(describe)
     with Video(source, threads=threads, rough=True) as video:
-        shots = split(video, [track, keyframes] if sift else [track], ear if sound else None)
+        shots = split(video, [track, keyframes] if sift else [track], sound_recorder if sound else None)
         keyframes.finish()
     warn_of_damage(video)
-    return Storyboard(shots, track.finish(video.duration), *ear.finish(), described)
+    return Storyboard(shots, track.finish(video.duration), *sound_recorder.finish(), described)
 
 
 def group_shots(board: Storyboard, method: str = DEFAULT_METHOD, *, merge: bool = True, **settings: Any) -> list[Scene]:

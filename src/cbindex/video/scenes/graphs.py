@@ -23,7 +23,8 @@ def normalised_cuts(board: Storyboard, *, motion: float = 0.1, decay: float = 20
     motions = board.motions[[earlier, later]] + 1e-9
     likeness = (1 - motion) * colour + motion * 2 * motions.min(axis=0) / motions.sum(axis=0)
     weights = likeness * np.exp(-(((board.middles[later] - board.middles[earlier]) / spread) ** 2))
-    starts, pending = [], [(0, len(board))]
+    starts = []
+    pending = [(0, len(board))]
     while pending:
         first, stop = pending.pop()
         within = (earlier >= first) & (later < stop)
@@ -36,8 +37,10 @@ def normalised_cuts(board: Storyboard, *, motion: float = 0.1, decay: float = 20
 
 def cut_costs(count: int, earlier: Array, later: Array, weights: Array) -> Array:
     """The normalised cut (Shi and Malik 2000) after each shot but the last. A shot's tie to itself weighs 1."""
-    leaving, arriving = np.bincount(earlier, weights, count), np.bincount(later, weights, count)
-    cut, ties = np.cumsum(leaving - arriving)[:-1], np.cumsum(1 + leaving + arriving)
+    leaving = np.bincount(earlier, weights, count)
+    arriving = np.bincount(later, weights, count)
+    cut = np.cumsum(leaving - arriving)[:-1]
+    ties = np.cumsum(1 + leaving + arriving)
     return np.asarray(cut / ties[:-1] + cut / (ties[-1] - ties[:-1]))
 
 

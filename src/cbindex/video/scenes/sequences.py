@@ -19,7 +19,8 @@ def sequence_alignment(board: Storyboard, *, window: int = 2, colour: float = 0.
     similarity = board.similarity(slice(None), slice(None))
     labels = spectral_labels(similarity, max(2, len(board) // 3))
     centres = medoids(similarity, labels)
-    alike, follows = similarity[np.ix_(centres, centres)], np.zeros((len(centres), len(centres)))
+    alike = similarity[np.ix_(centres, centres)]
+    follows = np.zeros((len(centres), len(centres)))
     np.add.at(follows, (labels[:-1], labels[1:]), 1 / (len(board) - 1))
     rewards = -colour * (1 - alike) - (1 - colour) * (1 - follows)
     np.fill_diagonal(rewards, np.diag(alike + follows))

@@ -8,8 +8,10 @@ from cbindex.media.video import SOUND_RATE
 
 COEFFICIENTS = 13
 
-_WINDOW, _HOP = SOUND_RATE // 40, SOUND_RATE // 100  # 25 ms, every 10 ms
-_FFT, _FILTERS = 512, 26
+_WINDOW = SOUND_RATE // 40  # 25 ms
+_HOP = SOUND_RATE // 100  # 10 ms
+_FFT = 512
+_FILTERS = 26
 
 
 def mfcc(samples: Array) -> Array:
