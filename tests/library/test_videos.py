@@ -168,6 +168,18 @@ def test_distinct_leaves_out_copies(library, folder, tape):
     assert [path.stem for path in kept] == ["rocket", "tape", "coins", "camera"]
 
 
+@pytest.mark.parametrize("names", [("tape.mp4", "mirrored.mp4"), ("rocket.jpg", "rocket again.jpg")])
+def test_a_dismissed_pair_is_neither_listed_nor_hidden(library, folder, names):
+    paths = [folder / name for name in names]
+    library.not_a_copy(*paths)
+    try:
+        assert set(paths) not in [{pair.a, pair.b} for pair in library.duplicates()]
+        assert library.distinct(paths) == paths
+    finally:
+        library.not_a_copy(*paths, undo=True)
+    assert library.distinct(paths) == paths[:1]
+
+
 def test_the_verbs(library, folder, capsys):
     assert main(["search", str(library.path), str(folder / "excerpt.mp4"), "--distinct", "--json"]) == 0
     assert [hit["query_span"] for hit in json.loads(capsys.readouterr().out)["hits"] if hit["verified"]] == [[0, 2]]

@@ -54,6 +54,14 @@ def test_blank_pictures_are_no_copies_but_simple_ones_are(empty, tmp_path):
     assert list(pairs(empty)) == [("stripes bmp", "stripes png")]
 
 
+def test_simple_pictures_in_the_same_colours_are_no_copies(empty, tmp_path):
+    stripes = np.tile(np.repeat(np.uint8([0, 200, 90, 255, 30]), 20), (100, 1))
+    Image.fromarray(stripes).save(tmp_path / "upright.png")
+    Image.fromarray(np.roll(stripes, 50, axis=1)).save(tmp_path / "other order.png")
+    empty.add(tmp_path)
+    assert pairs(empty) == {}
+
+
 def test_not_a_copy_is_remembered_across_a_move(empty, tmp_path):
     (a,) = save_scenes(tmp_path / "photos", [0])
     b, c = (shutil.copy(a, a.with_stem(name)) for name in "bc")

@@ -170,6 +170,28 @@ def test_feedback_favours_what_is_like_the_positives(tinted, method):
     assert len(hits) == 21  # the negatives are left out
 
 
+@pytest.mark.parametrize(("method", "merge"), [("any", min), ("all", max)])
+def test_any_and_all_merge_the_distances_to_each_example(library, method, merge):
+    first, second, negative = (
+        {hit.keyframe: hit.distance for hit in library.search(example, k=24, signature="colour")}
+        for example in range(3)
+    )
+    near = {keyframe: merge(first[keyframe], second[keyframe]) for keyframe in first if keyframe != 2}
+    expected = {keyframe: -distance / (distance + negative[keyframe]) for keyframe, distance in near.items()}
+    hits = library.search(0, k=24, signature="colour", positives=[1], negatives=[2], method=method)
+    assert {hit.keyframe: hit.score for hit in hits} == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("method", ["svm", "rocchio"])
+@pytest.mark.parametrize(("unwanted", "left"), [("green", "blue"), ("blue", "green")])
+def test_negatives_send_what_is_like_them_to_the_end(tinted, method, unwanted, left):
+    library, groups = tinted
+    positives = [*groups["red"][:2], groups["green"][0], groups["blue"][0]]
+    hits = library.search(k=24, signature="colour", method=method, positives=positives, negatives=groups[unwanted][1:5])
+    places = {hit.path: place for place, hit in enumerate(hits)}
+    assert min(places[path] for path in groups[unwanted][5:]) > max(places[path] for path in groups[left][5:])
+
+
 def test_fusion_learns_a_class_of_two_kinds_that_only_colour_tells(tinted):
     library, groups = tinted
     hits = library.search(k=16, positives=groups["red"][:3] + groups["blue"][:3], negatives=groups["green"][:4])
