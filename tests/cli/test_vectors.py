@@ -2,6 +2,7 @@ import json
 from functools import partialmethod
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
@@ -81,3 +82,48 @@ def test_sparse_rows_and_bits(run):
     for file, metric in ("counts.npz", "cosine"), ("bits.npy", "hamming"):
         run(f"add {metric} {file} --metric {metric}")
         assert ids(run(f"search {metric} {file} -k 1")) == [[0], [1], [2]]
+
+
+def save_table(path, names, rows=ROWS[:5, :3]):
+    frame = pd.DataFrame(rows, columns=sorted(names))[names]
+    frame.to_parquet(path) if path.endswith("parquet") else frame.to_csv(path, index=False)
+
+
+@pytest.mark.parametrize("second", ["b.csv", "b.parquet"])
+@pytest.mark.parametrize("names", [["green", "blue", "red"], ["v2", "v0", "v1"], ["2", "0", "1"]])
+@pytest.mark.parametrize("together", [False, True])
+def test_columns_are_matched_by_name(run, second, names, together):
+    save_table("a.csv", sorted(names))
+    save_table(second, names)
+    for files in [f"a.csv {second}"] if together else ["a.csv", second]:
+        run(f"add s.cbi {files}")
+    with cbindex.open("s.cbi") as collection:
+        assert np.array_equal(collection.get(range(10)), np.tile(ROWS[:5, :3], (2, 1)))
+    for reach in "-k 2", "--radius 1e-5":
+        assert ids(run(f"search s.cbi {second} {reach}")) == [[row, row + 5] for row in range(5)]
+
+
+def test_other_columns_are_refused(run, tmp_path):
+    save_table("a.csv", ["red", "green", "blue"])
+    save_table("b.csv", ["red", "green", "alpha"])
+    assert "b.csv: the columns are not those" in run("add s.cbi a.csv b.csv", status=1)
+    assert not (tmp_path / "s.cbi").exists()
+    run("add s.cbi a.csv")
+    for verb in "add", "search":
+        assert "missing ['blue']; unknown ['alpha']" in run(f"{verb} s.cbi b.csv", status=1)
+    assert run("info s.cbi")[0]["columns"] == ["red", "green", "blue"]
+
+
+def test_timestamps_of_any_file_are_found_by_an_iso_range(run):
+    moments = pd.to_datetime(["2024-02-29 23:30", "2024-03-01 00:00", "2024-03-01 12:00", None]).as_unit("ns")
+    np.savez("a.npz", data=ROWS[:4], at=moments.to_numpy())
+    frame = pd.DataFrame({"vector": list(ROWS[:4]), "at": moments})
+    frame.to_parquet("b.parquet")
+    frame.assign(at=moments.tz_localize("UTC").tz_convert("Asia/Tokyo")).to_parquet("c.parquet")
+    frame.assign(at=moments.date).to_parquet("d.parquet")
+    run("add s.cbi a.npz b.parquet c.parquet d.parquet")
+    found = run("search s.cbi queries.npy --where", '{"at": {">=": "2024-03-01", "<": "2024-03-01T13:00Z"}}')
+    assert sorted(ids(found)[0]) == [1, 2, 5, 6, 9, 10, 13, 14]
+    with cbindex.open("s.cbi") as collection:
+        stored = [record.get("at") for record in collection.metadata([2, 6, 10, 14, 3, 7, 11, 15])]
+    assert stored == ["2024-03-01T12:00:00"] * 2 + ["2024-03-01T12:00:00Z", "2024-03-01"] + [None] * 4

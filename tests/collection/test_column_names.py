@@ -63,6 +63,13 @@ def test_numbered_columns_are_matched_by_number_until_names_come():
             assert np.array_equal(collection.get(collection.add(table)), ROWS)
 
 
+def test_the_columns_of_an_export_go_by_their_numbers_and_name_nothing():
+    exported = pd.DataFrame(ROWS).add_prefix("vector")[["vector1", "vector2", "vector0"]]
+    with cbindex.create(None, 3) as collection:
+        for table in exported, FRAME, exported:
+            assert np.array_equal(collection.get(collection.add(table)), ROWS)
+
+
 def test_names_that_differ_only_in_case_stay_apart():
     with cbindex.create(None, 3, columns=["x", "X", "columns"]) as collection:
         collection.add(pd.DataFrame([[3, 2, 1]], columns=["columns", "X", "x"]))

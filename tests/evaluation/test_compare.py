@@ -5,6 +5,7 @@ import signal
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
@@ -198,3 +199,17 @@ def test_bits_are_packed_as_a_collection_packs_them():
     problem = load_problem(ROWS > 0, QUERIES > 0, metric="hamming")
     np.testing.assert_array_equal(problem.rows, np.packbits(ROWS > 0, axis=1))
     assert problem.queries.shape == (20, 1)
+
+
+def test_the_columns_of_queries_are_matched_to_those_of_the_data(tmp_path):
+    rows = pd.DataFrame(ROWS, columns=list("abcdefgh"))
+    queries = pd.DataFrame(QUERIES, columns=rows.columns)[list("defghabc")]
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    queries.to_parquet(tmp_path / "queries.parquet")
+    with cbindex.create(None, 8, auto_index=False) as collection:
+        collection.add(rows)
+        for data in rows, tmp_path / "rows.csv", collection:
+            for asked in queries, tmp_path / "queries.parquet":
+                np.testing.assert_array_equal(load_problem(data, asked).queries, QUERIES)
+    with pytest.raises(InputError, match="not those of the data"):
+        load_problem(rows, queries.add_suffix("x"))

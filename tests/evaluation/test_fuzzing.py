@@ -16,7 +16,7 @@ from scipy import sparse
 import cbindex
 from cbindex.errors import InputError
 from cbindex.evaluation import ground_truth
-from cbindex.evaluation.vector_files import SUFFIXES, VectorFile
+from cbindex.evaluation.vector_files import FORMATS, VectorFile
 
 LONG = int(os.environ.get("CBINDEX_STRESS", "1"))  # bench.reliability.stress multiplies the runs
 MOST_MEMORY = 30e6  # bytes, for files of a few thousand
@@ -119,7 +119,7 @@ def survives(read, path, original, variants):
 
 
 def test_every_format_has_a_sample():
-    assert {name[name.index(".") :] for name in SAMPLES} == set(SUFFIXES) - {".h5"}
+    assert {name[name.index(".") :] for name in SAMPLES} == set(FORMATS) - {".h5"}
 
 
 @pytest.mark.filterwarnings("ignore")

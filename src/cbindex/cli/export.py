@@ -34,6 +34,8 @@ def _name_lost_settings(collection: "cbindex.Collection") -> None:
     log = logging.getLogger("cbindex")
     with collection.reading() as view:
         options = {"metric": collection.metric, "dtype": collection.dtype.name} | view.shelf.metric().options()
+    if collection.info()["columns"]:
+        log.warning("a CSV file numbers the columns, and does not keep their names: .npz and .parquet do")
     if arrays := options.keys() - {"metric", "dtype", "p"}:
         log.warning("a CSV file does not keep the metric's %s: export to .npz or .parquet for that", min(arrays))
     elif options != {"metric": "l2", "dtype": "float32"}:

@@ -13,10 +13,13 @@ from cbindex.cli.output import Output
 from cbindex.errors import InputError
 
 if TYPE_CHECKING:
-    from cbindex.evaluation.vector_files import VectorFile, Vectors
+    from cbindex.evaluation.vector_files import VectorFile
+    from cbindex.evaluation.vector_files.contents import Vectors
 
 NAME = "a collection of vectors"
-_HITS_TOGETHER = 1 << 20
+_HITS_TOGETHER = 1 << 20  # larger batches of queries are faster, and hold more hits in memory
+_SHOWN_COLUMNS = 12
+_RANGE_HITS = 500  # that a query is taken to have, in sizing a batch
 
 
 def add_options(verb: str, group: argparse._ArgumentGroup) -> None:
@@ -52,9 +55,9 @@ def add_layout_options(group: argparse._ArgumentGroup) -> None:
 
 def vector_file(path: Path, args: argparse.Namespace) -> "VectorFile":
     from cbindex.evaluation.vector_files import VectorFile
-    from cbindex.evaluation.vector_text import TextLayout
+    from cbindex.evaluation.vector_files.layout import TableLayout
 
-    return VectorFile(path, TextLayout(args.id_column, args.metadata_columns, args.decimal))
+    return VectorFile(path, TableLayout(args.id_column, args.metadata_columns, args.decimal))
 
 
 def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:
@@ -80,7 +83,8 @@ def _is_media(path: Path) -> bool:
 
 def add(args: argparse.Namespace, out: Output) -> None:
     """All files go in together, or nothing does."""
-    files, existed = [vector_file(path, args) for path in args.inputs], args.store.exists()
+    files = [vector_file(path, args) for path in args.inputs]
+    existed = args.store.exists()
     with cbindex.Store(args.store) as store:
         name = args.collection or (store.names[0] if len(store.names) == 1 else "vectors")
         try:
@@ -114,8 +118,13 @@ def info(args: argparse.Namespace, out: Output) -> None:
             facts = store[name].info()
             if not out.as_json:
                 facts = {key: value for key, value in facts.items() if value or key == "rows"}
+                facts |= {"columns": _abridged(facts["columns"])} if "columns" in facts else {}
                 facts |= {"indexes": list(store[name].indexes) or "none by name"}
             out.fields({"path": args.store} | facts)
+
+
+def _abridged(names: Sequence[str]) -> list[str]:
+    return list(names) if len(names) <= _SHOWN_COLUMNS else [*names[: _SHOWN_COLUMNS - 2], "...", names[-1]]
 
 
 def _add_file(store: "cbindex.Store", name: str, file: "VectorFile", args: argparse.Namespace) -> int:
@@ -127,10 +136,11 @@ def _add_file(store: "cbindex.Store", name: str, file: "VectorFile", args: argpa
                 raise InputError(f"{args.store} has the {option} {held}, which cannot be changed to {value}")
         if args.upsert and chunk.ids is None:
             raise InputError(f"--upsert needs ids, and {file.path} has none")
+        write = collection.upsert if args.upsert else collection.add
         try:
-            count += len((collection.upsert if args.upsert else collection.add)(chunk.rows, chunk.ids, chunk.metadata))
+            count += len(write(chunk.named_rows, chunk.ids, chunk.metadata))
         except InputError as error:
-            raise _placed(error, file, count) from error
+            raise _naming_file(error, file, count) from error
     return count
 
 
@@ -149,29 +159,32 @@ def _answers(
     collection: "cbindex.Collection", file: "VectorFile", args: argparse.Namespace
 ) -> Iterator[tuple[Any, list[dict[str, Any]]]]:
     """Each query's id, if it has one, and its hits."""
-    options, count = dict(args.set or ()), 0
+    options = dict(args.set or ())
+    count = 0
     if taken := options.keys() & {"self", "queries", "k", "radius", "index", "recall", "where", "threads"}:
         raise UsageError(f"--set is for the parameters that `cbindex structures NAME` lists, not for {min(taken)}")
     options |= given(args, "index", "recall", "where", "threads")
-    for chunk in file.chunks(queries=True, values=_HITS_TOGETHER * collection.dim // max(args.k or 0, 500)):
+    for chunk in file.chunks(queries=True, values=_HITS_TOGETHER * collection.dim // max(args.k or 0, _RANGE_HITS)):
         try:
             if args.radius is None:
-                found = collection.search(chunk.rows, **given(args, "k"), **options)
+                found = collection.search(chunk.named_rows, **given(args, "k"), **options)
             else:
-                found = collection.range(chunk.rows, args.radius, **options)
+                found = collection.range(chunk.named_rows, args.radius, **options)
         except InputError as error:
-            raise _placed(error, file, count) from error
+            raise _naming_file(error, file, count) from error
         ids = list(set(found.ids.ravel().tolist()))
-        extras = {
-            id: {"metadata": each} if each else {} for id, each in zip(ids, collection.metadata(ids), strict=True)
-        }
+        records = dict(zip(ids, collection.metadata(ids), strict=True))
         for place, hits in enumerate(found):
             pairs = zip(hits.ids[: args.k].tolist(), hits.distances.tolist(), strict=False)
-            yield chunk.ids and chunk.ids[place], [{"id": id, "distance": far, **extras[id]} for id, far in pairs]
+            yield chunk.ids and chunk.ids[place], [_hit(id, distance, records[id]) for id, distance in pairs]
         count += len(found)
 
 
-def _placed(error: InputError, file: "VectorFile", first: int) -> InputError:
+def _hit(id: Any, distance: float, metadata: dict[str, Any]) -> dict[str, Any]:
+    return {"id": id, "distance": distance} | ({"metadata": metadata} if metadata else {})
+
+
+def _naming_file(error: InputError, file: "VectorFile", first: int) -> InputError:
     """The engine counts rows within a chunk."""
     return InputError(f"{file.path}{f', counting from row {first}' if first else ''}: {error}")
 

@@ -7,27 +7,35 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from cbindex.arrays import Array
 from cbindex.errors import InputError
 
 Names: TypeAlias = tuple[str, ...]
 
-_POSITION_PREFIXES = ("", "vector", "column")  # of pandas, of an export, and of a file with no header
+SERIES = "vector"  # an export numbers its columns after this: vector0, vector1...
+_POSITION_PREFIXES = ("", SERIES, "column")  # of pandas, of an export, and of a file with no header
 
 
 @dataclass(frozen=True)
 class NamedRows:
-    """A 2-D array with a name for each column. It is taken wherever a pandas frame is."""
+    """A dense or sparse 2-D array with a name for each column. It is taken wherever a pandas frame is."""
 
-    rows: Array
+    rows: Any
     column_names: Names
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.array(self.rows, dtype, copy=copy)
+    def in_order(self, wanted: Names | None, whose: str = "this collection") -> Any:
+        """The rows, with their columns in the order of those `wanted`."""
+        order = column_order(self.column_names, wanted, whose)
+        if order is None:
+            return self.rows
+        if len(order) == 8 * self.rows.shape[1]:  # the names are those of packed bits
+            return np.packbits(np.unpackbits(self.rows, axis=1)[:, order], axis=1)
+        return self.rows[:, order]
 
 
 def names_of(given: Any) -> Names | None:
     """Of a pandas, polars or Arrow table, or of one row as a pandas series. None for anything else."""
+    if isinstance(given, NamedRows):
+        return given.column_names
     if isinstance(given, np.ndarray) or not hasattr(given, "__array__"):
         return None
     # A frame also has each of its columns as an attribute, so it is asked for `axes` first.
@@ -35,6 +43,11 @@ def names_of(given: Any) -> Names | None:
         return tuple(map(str, given.axes[-1].tolist()))
     labels = given.column_names if hasattr(given, "column_names") else getattr(given, "columns", None)
     return None if labels is None else tuple(map(str, labels))
+
+
+def are_exported(names: Names) -> bool:
+    """Whether they are those of an export, in any order. They tell each column's place, and name nothing."""
+    return f"{SERIES}0" in names and set(names) == {f"{SERIES}{place}" for place in range(len(names))}
 
 
 def are_positions(names: Names) -> bool:
@@ -48,7 +61,12 @@ def are_positions(names: Names) -> bool:
 
 def column_order(given: Names | None, wanted: Names | None, whose: str = "this collection") -> list[int] | None:
     """The place in `given` of each of the `wanted` columns, or None if they are to be taken as they come."""
-    if given is None or wanted is None or given == wanted:
+    if given is None or given == wanted:
+        return None
+    if are_exported(given):
+        numbers = [int(name.removeprefix(SERIES)) for name in given]
+        return None if numbers == sorted(numbers) else sorted(range(len(given)), key=numbers.__getitem__)
+    if wanted is None:
         return None
     given_folded = tuple(map(_folded, given))
     wanted_folded = tuple(map(_folded, wanted))

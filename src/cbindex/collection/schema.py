@@ -11,7 +11,7 @@ import numpy as np
 
 from cbindex import limits
 from cbindex.arrays import Array
-from cbindex.collection.column_names import Names, are_positions, column_order, names_of
+from cbindex.collection.column_names import NamedRows, Names, are_exported, are_positions, column_order, names_of
 from cbindex.errors import InputError
 from cbindex.kernels.sparse import SparseRows
 from cbindex.metrics.metric import Metric
@@ -86,7 +86,7 @@ class Schema:
     def named_after(self, given: Any) -> "Schema":
         """The schema once these rows are added: if it has no names for its axes yet, it takes theirs."""
         names = names_of(given[0] if _is_list_of_series(given) else given)
-        if names is None or names == self.columns:
+        if names is None or names == self.columns or are_exported(names):
             return self
         if self.columns is None or (are_positions(self.columns) and column_order(names, self.columns) is None):
             return replace(self, columns=names)
@@ -102,6 +102,8 @@ class Schema:
 
         Columns that have names are put in the order of the collection's.
         """
+        if isinstance(given, NamedRows):
+            given = given.in_order(self.columns)
         if isinstance(given, SparseRows) or hasattr(given, "tocsr"):
             return self._shaped_sparse(given, noun)
         array = self._in_order(given, noun)

@@ -72,7 +72,9 @@ def compare(
     Running again measures only what is missing, unless `resume` is False. Built indexes are kept, and used again, if a
     `cache` folder is given. With `isolate=False` contenders run in this process, where a budget cannot stop a build.
     """
-    out, workloads, chosen = Path(out), list(dict.fromkeys(workloads)), _contenders(contenders)
+    out = Path(out)
+    workloads = list(dict.fromkeys(workloads))
+    chosen = _contenders(contenders)
     problem = data if isinstance(data, Problem) else load_problem(data)
     problem = replace(problem, filtered=any(workload.share < 1 for workload in workloads))
     if not workloads or min([*dims, *sizes], default=1) < 1 or not (budget is None or budget > 0):
@@ -84,7 +86,8 @@ def compare(
     ]
     runner = _Runner(out, Path(cache) if cache else None, workloads, timing, resume, isolate)
     jobs = [(problem, contender) for problem in problems for contender in chosen]
-    results, end = Results([], _environment(problem, chosen)), time.monotonic() + (budget or 0)
+    results = Results([], _environment(problem, chosen))
+    end = time.monotonic() + (budget or 0)
     (out / "journals").mkdir(parents=True, exist_ok=True)
     try:
         for place, (problem, contender) in enumerate(jobs):
@@ -110,8 +113,13 @@ class _Runner:
     def __init__(
         self, out: Path, cache: Path | None, workloads: list[Workload], timing: Timing, resume: bool, isolate: bool
     ) -> None:
-        self._out, self._cache, self._keeps_builds = out, cache or out / "cache", cache is not None
-        self._workloads, self._timing, self._resume, self._isolate = workloads, timing, resume, isolate
+        self._out = out
+        self._cache = cache or out / "cache"
+        self._keeps_builds = cache is not None
+        self._workloads = workloads
+        self._timing = timing
+        self._resume = resume
+        self._isolate = isolate
         self.compile_seconds = 0.0
 
     def points(self, problem: Problem, contender: Contender, seconds: float | None) -> list[Point]:
@@ -127,7 +135,8 @@ class _Runner:
         if not self._resume:
             journal.unlink(missing_ok=True)
 
-        failure, due = None, [workload for workload in served if workload not in read_journal(journal)[1]]
+        failure = None
+        due = [workload for workload in served if workload not in read_journal(journal)[1]]
         if due and (seconds is None or seconds > 0):
             folder = self._cache / problem.digest
             answers = {workload: exact_answers(problem, workload, folder) for workload in due}

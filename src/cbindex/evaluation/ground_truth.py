@@ -52,10 +52,12 @@ def from_csv(path: str | Path) -> GroundTruth:
     places = _header(path, rows)
     by_group = "group" in places
     file_column, key_column = ("path", "group") if by_group else ("relevant", "query")
-    pairs, copies = [], {}
+    pairs = []
+    copies = {}
     for line, cells in rows:
         record = {name: cells[place] for name, place in places.items() if place < len(cells)}
-        name, key = record.get(file_column, ""), record.get(key_column, "")
+        name = record.get(file_column, "")
+        key = record.get(key_column, "")
         if is_total(name if by_group else key):
             raise InputError(f"{path}, line {line}: it looks like a row of totals: remove it")
         if not name or not (key or (by_group and os.path.lexists(path.parent / name))):

@@ -102,7 +102,10 @@ def score(
 
     A ranking may hold its query and may stop early; `map` and `anr` then treat what it left out as missed.
     """
-    judged, novel, top_fours, sizes = [], [], [], []
+    judged = []
+    novel = []
+    top_fours = []
+    sizes = []
     for query, ranking in rankings:
         wanted = set(relevant.get(query, ())) - {query}
         if wanted:

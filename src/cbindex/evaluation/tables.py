@@ -29,7 +29,8 @@ class Table:
 
     def __init__(self, file: TextIO) -> None:
         sample = list(islice(file, _SAMPLE_LINES))
-        self._lines, self._read = chain(sample, file), 0
+        self._lines = chain(sample, file)
+        self._read = 0
         self._separator = max(_SEPARATORS, key=lambda each: _fit(sample, each))
 
     def take(self, count: int) -> list[str]:
@@ -39,7 +40,8 @@ class Table:
 
     def rows(self, lines: list[str]) -> Iterator[Row]:
         """The rows that hold anything, in the lines just taken. A quoted cell may draw on further lines."""
-        reader, before = _reader(chain(lines, self._lines), self._separator), self._read - len(lines)
+        reader = _reader(chain(lines, self._lines), self._separator)
+        before = self._read - len(lines)
         while reader.line_num < len(lines):
             cells = list(map(str.strip, next(reader)))
             if any(cells) and not cells[0].startswith(_FENCE):

@@ -67,12 +67,13 @@ def columns_of(records: Any, count: int) -> dict[str, Column]:
     is_list = isinstance(records, Sequence) and not isinstance(records, str)
     if not (is_list or (isinstance(records, np.ndarray) and records.ndim)) or len(records) != count:
         raise InputError(f"metadata must be a list with one dict per row, {count} in all")
-    fields = records.fields if isinstance(records, Records) else _by_field(records)
+    if not isinstance(records, Records):
+        return {name: column_of(name, values) for name, values in _by_field(records).items()}
     columns: dict[str, Column] = {}
-    for name, values in fields.items():
+    for name, values in records.fields.items():
         column = column_of(name, values)
         if column.keys:
-            _check_name(name, int(column.codes.argmax()), len(columns))
+            _check_name(name, int(np.argmax(column.codes >= 0)), len(columns))
             columns[name] = column
     return columns
 

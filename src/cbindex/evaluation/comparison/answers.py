@@ -43,7 +43,9 @@ def exact_answers(problem: Problem, workload: Workload, cache: Path) -> Answers:
     path = cache / f"answers-{question}-{workload.share!r}.npz"
     if not path.exists():
         by_products = problem.metric in ("l2", "cosine", "dot") and not (problem.sparse or problem.metric_options)
-        accepted, wanted, hits = [], [], 0
+        accepted = []
+        wanted = []
+        hits = 0
         for ids, count in (_by_products if by_products else _by_scan)(problem, workload):
             accepted.append(ids.astype(np.int32))
             wanted.append(count)
@@ -60,7 +62,8 @@ def exact_answers(problem: Problem, workload: Workload, cache: Path) -> Answers:
 def _by_products(problem: Problem, workload: Workload) -> Iterator[tuple[Array, int]]:
     """Brute force in float64, sharing no code with any contender."""
     passing = np.flatnonzero(problem.draws < workload.share)
-    rows, queries = problem.rows[passing].astype(np.float64), problem.queries.astype(np.float64)
+    rows = problem.rows[passing].astype(np.float64)
+    queries = problem.queries.astype(np.float64)
     if problem.metric == "l2":
         centre = np.median(rows[:: max(1, len(rows) // 1000)], axis=0)  # or the squares would cancel badly
         rows -= centre
@@ -68,11 +71,13 @@ def _by_products(problem: Problem, workload: Workload) -> Iterator[tuple[Array, 
     elif problem.metric == "cosine":
         for table in rows, queries:
             table /= np.maximum(np.sqrt(np.vecdot(table, table)), 1e-300)[:, None]
-    squares, k = np.vecdot(rows, rows), min(workload.k, len(rows))
+    squares = np.vecdot(rows, rows)
+    k = min(workload.k, len(rows))
 
     for run in slices(len(queries), max(1, _BLOCK_DISTANCES // len(rows))):
         for query, distances in zip(queries[run], -queries[run] @ rows.T, strict=True):
-            radius, rounding = workload.radius, 1e-13 * (query @ query)
+            radius = workload.radius
+            rounding = 1e-13 * (query @ query)
             if problem.metric == "l2":  # in half squares
                 distances += (squares + query @ query) / 2
                 radius = radius and radius * abs(radius) / 2
@@ -87,7 +92,8 @@ def _by_scan(problem: Problem, workload: Workload) -> Iterator[tuple[Array, int]
     """cbindex's exact search, for the metrics and rows that no matrix product serves."""
     with filled_collection(problem, None) as collection:
         for place in range(problem.queries.shape[0]):
-            query, last = problem.queries[place : place + 1], workload.radius
+            query = problem.queries[place : place + 1]
+            last = workload.radius
             if last is None:
                 nearest = collection.search(query, workload.k, where=where(workload))[0].distances
                 last = float(nearest[-1])

@@ -14,7 +14,8 @@ class CompileClock(event.Listener):  # type: ignore[misc]
 
     def __init__(self) -> None:
         self.seconds = self._cpu_seconds = 0.0
-        self._depth, self._lock = 0, threading.Lock()
+        self._depth = 0
+        self._lock = threading.Lock()
 
     @classmethod
     @contextmanager

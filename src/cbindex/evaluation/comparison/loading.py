@@ -9,6 +9,7 @@ import numpy as np
 import cbindex
 from cbindex.arrays import Array, Sparse
 from cbindex.collection.collection import Collection
+from cbindex.collection.column_names import NamedRows, Names, names_of
 from cbindex.collection.schema import Schema
 from cbindex.errors import InputError
 from cbindex.evaluation.comparison.problem import Problem
@@ -24,24 +25,32 @@ def load_problem(
     The queries are `query_count` of those given, else of the file's own, else rows held out from the data. The metric
     is the one given, else the store's or the file's, else l2; `options` are its parameters.
     """
-    name, own_metric, rows = "data", None, data
     if isinstance(data, str | os.PathLike) and Path(data).is_dir():
         with cbindex.open(data, readonly=True) as collection:
             return load_problem(collection, queries, metric=metric, query_count=query_count, seed=seed, **options)
+    name = "data"
+    own_metric = None
     if isinstance(data, Collection):
-        name, (rows, own_metric, own_options) = data.path.name, _stored(data)
+        name = data.path.name
+        columns = data.info()["columns"]
+        rows, own_metric, own_options = _stored(data)
         options = own_options | options if metric in (None, own_metric) else options
-    elif isinstance(data, str | os.PathLike | VectorFile):
-        file = data if isinstance(data, VectorFile) else VectorFile(Path(data))
-        name, own_metric, rows = file.path.name, file.metric, file.read().rows
+    elif file := _as_file(data):
+        name = file.path.name
+        own_metric = file.metric
+        vectors = file.read()
+        rows = vectors.rows
+        columns = vectors.columns
         queries = file if queries is None and file.has_queries else queries
-    if isinstance(queries, str | os.PathLike | VectorFile):
-        queries = (queries if isinstance(queries, VectorFile) else VectorFile(Path(queries))).read(queries=True).rows
+    else:
+        rows = data
+        columns = names_of(data)
 
-    metric, random = (metric or own_metric or "l2").lower(), np.random.default_rng(seed)
+    metric = (metric or own_metric or "l2").lower()
+    random = np.random.default_rng(seed)
     rows = _checked(rows, "row", metric, options)
     if queries is not None:
-        queries = _checked(queries, "query row", metric, options)
+        queries = _checked(_matched(queries, columns), "query row", metric, options)
         queries = queries[np.sort(random.permutation(queries.shape[0])[:query_count])]
     elif rows.shape[0] < 10:
         raise InputError(f"{rows.shape[0]} rows are too few to hold out queries from")
@@ -49,6 +58,21 @@ def load_problem(
         held = random.permutation(rows.shape[0]) < min(query_count, rows.shape[0] // 10)
         rows, queries = rows[~held], rows[held]
     return Problem(rows, queries, metric, name, options or None, seed)
+
+
+def _as_file(given: Any) -> VectorFile | None:
+    if isinstance(given, str | os.PathLike):
+        return VectorFile(Path(given))
+    return given if isinstance(given, VectorFile) else None
+
+
+def _matched(queries: Any, columns: Names | None) -> Any:
+    """The queries, with their columns in the order of the data's."""
+    if file := _as_file(queries):
+        queries = file.read(queries=True).named_rows
+    elif not isinstance(queries, NamedRows) and (names := names_of(queries)) and np.ndim(queries) == 2:
+        queries = NamedRows(np.asarray(queries), names)
+    return queries.in_order(columns, "the data") if isinstance(queries, NamedRows) else queries
 
 
 def _stored(collection: Collection) -> tuple[Array | Sparse, str, dict[str, Any]]:
@@ -63,15 +87,15 @@ def _stored(collection: Collection) -> tuple[Array | Sparse, str, dict[str, Any]
 
 def _checked(given: Any, noun: str, metric_name: str, options: dict[str, Any]) -> Array | Sparse:
     """The rows as a collection stores them by default, so that all contenders see the same values."""
-    sparse, shape = hasattr(given, "tocsr"), np.shape(given)
+    sparse = hasattr(given, "tocsr")
+    shape = np.shape(given)
     if len(shape) != 2 or 0 in shape:
         raise InputError(f"expected a 2-D array with at least one {noun}, not one of shape {shape}")
     if metric_name == "hamming" and getattr(given, "dtype", None) == np.bool_:
         return _checked(np.packbits(given, axis=1), noun, metric_name, options)
     dim = dim_of(given, metric_name)
     metric = Metric.named(metric_name, dim, **{name: value for name, value in options.items() if name != "idf"})
-    schema = Schema.checked(
-        dim, metric, "uint8" if getattr(given, "dtype", None) == np.uint8 else None, sparse, 0, False, 0
-    )
+    dtype = "uint8" if getattr(given, "dtype", None) == np.uint8 else None
+    schema = Schema.checked(dim, metric, dtype, sparse, payload=0, idf=False, seed=0)
     rows = schema.converted(schema.shaped(given, noun)[0], schema.dtype, metric, noun)
     return rows if isinstance(rows, np.ndarray) else rows.tocsr()

@@ -111,7 +111,8 @@ class FaissPeer(Peer):
     def searcher(self, workload: Workload, setting: Setting) -> Callable[[Array], Any]:
         self.library.omp_set_num_threads(workload.threads)
         # Faiss's own threshold between a direct scan and a matrix product is too high for most batches.
-        variables, selector = self.library.cvar, {}
+        variables = self.library.cvar
+        selector = {}
         vars(self).setdefault("_usual_threshold", variables.distance_compute_blas_threshold)
         variables.distance_compute_blas_threshold = 0 if setting.get("blas", workload.batch >= 20) else 2**31 - 1
         if workload.share < 1:
@@ -190,7 +191,9 @@ class Hnswlib(Peer):
 
     def searcher(self, workload: Workload, setting: Setting) -> Callable[[Array], Any]:
         self.index.set_ef(setting["ef"])
-        search, k, threads = self.index.knn_query, workload.k, workload.threads
+        search = self.index.knn_query
+        k = workload.k
+        threads = workload.threads
         passes = (self.problem.draws < workload.share).tolist().__getitem__ if workload.share < 1 else None
         return lambda queries: search(queries, k, threads, passes)[0]
 
@@ -229,7 +232,10 @@ class SymphonyQg(Peer):
         return beams("ef", problem, workload)
 
     def searcher(self, workload: Workload, setting: Setting) -> Callable[[Array], Any]:
-        search, k, beam, threads = self.index.search, workload.k, setting["ef"], workload.threads
+        search = self.index.search
+        k = workload.k
+        beam = setting["ef"]
+        threads = workload.threads
         if threads == 1:  # its default, and keywords cost its binding time
             return lambda queries: search(queries, k, beam)[0]
         return lambda queries: search(queries, k, beam, num_threads=threads)[0]

@@ -90,7 +90,8 @@ def _advice(case: Results, recall: float) -> str:
 
 
 def _ranking(case: Results, recall: float) -> Iterator[str]:
-    best, measured = case.ranking(recall), case.select(status="ok").points
+    best = case.ranking(recall)
+    measured = case.select(status="ok").points
     yield f"<p>Each contender at its fastest setting with a recall of {recall:g} or more, or else its best recall:</p>"
     yield _points(best)
     scan = case.select(contender="flat").fastest()

@@ -106,7 +106,8 @@ class Results:
         """cbindex's fastest way to reach this recall, and its fastest exact one, by what each is for."""
         own = Results([point for point in self.points if point.code])
         promised = Results([point for point in own.points if point.exact and "recall" not in point.setting])
-        best, exact = own.fastest(recall), promised.fastest(recall)
+        best = own.fastest(recall)
+        exact = promised.fastest(recall)
         choices = {
             f"For a recall of {recall:g}": None if exact and best and best.exact else best,
             "For exact answers": exact,

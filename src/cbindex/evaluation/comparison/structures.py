@@ -140,7 +140,8 @@ class Indexed(_Engine):
         if self.settings:
             yield self.settings
             return
-        recipe, searched = self._recipe, self._recipe.Search.described()
+        recipe = self._recipe
+        searched = self._recipe.Search.described()
         if "exact" in searched:
             yield [{"exact": True}]
         if recipe.effort and recipe.needs_effort(recipe.Search()):

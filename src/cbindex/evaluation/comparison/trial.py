@@ -99,7 +99,8 @@ class Trial:
             importlib.import_module(module)
         with CompileClock.running() as self._clock:
             try:
-                start, seconds = self._clock.working_time(), self.seconds or np.inf
+                start = self._clock.working_time()
+                seconds = self.seconds or np.inf
                 blank = Point.blank(self.contender, self.problem, Workload(), **self._built())
                 deadline = max(start + seconds, self._clock.working_time() + seconds / 2)  # even after a slow build
                 for place, workload in enumerate(self.answers):
@@ -111,7 +112,9 @@ class Trial:
 
     def _built(self) -> dict[str, Any]:
         """Load or build the contender, and say what building it cost."""
-        record, folder, clock = self.build_folder / "build.json", self.build_folder / "index", self._clock
+        record = self.build_folder / "build.json"
+        folder = self.build_folder / "index"
+        clock = self._clock
         if record.exists() and self.contender.load(self.problem, folder):
             return dict(json.loads(record.read_text()))
         record.unlink(missing_ok=True)
@@ -121,7 +124,8 @@ class Trial:
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)
             with threadpool_limits(core_count()):
-                start, compiling = np.array([clock.working_time(), clock.working_cpu_time()]), clock.seconds
+                start = np.array([clock.working_time(), clock.working_cpu_time()])
+                compiling = clock.seconds
                 self.contender.build(self.problem, folder, core_count())
                 wall, cpu = ([clock.working_time(), clock.working_cpu_time()] - start).tolist()
             if clock.seconds - compiling <= wall / 4:
@@ -135,10 +139,12 @@ class Trial:
         return costs
 
     def _sweep(self, blank: Point, allowed: float) -> None:
-        workload, queries = blank.workload, self.problem.queries
+        workload = blank.workload
+        queries = self.problem.queries
         batches = [self.contender.prepare(queries[run]) for run in slices(queries.shape[0], workload.batch)]
         known = [point for point in read_journal(self.journal)[0] if point.workload == workload]
-        deadline, measured = self._clock.working_time() + allowed, False
+        deadline = self._clock.working_time() + allowed
+        measured = False
         seconds = min(self.timing.seconds, allowed / _POINTS_EXPECTED)
         for ladder in self.contender.ladders(self.problem, workload):
             climbed: list[Point] = []
@@ -147,7 +153,8 @@ class Trial:
                 if point is None:
                     if measured and self._clock.working_time() > deadline:
                         return
-                    point, measured = self._measured(blank, setting, batches, seconds), True
+                    point = self._measured(blank, setting, batches, seconds)
+                    measured = True
                     self._note(point.as_record())
                 climbed.append(point)
                 if _is_top(climbed, self.timing.enough):
@@ -155,8 +162,10 @@ class Trial:
         self._note({"finished": vars(workload)})
 
     def _measured(self, blank: Point, setting: Setting, batches: list[Any], seconds: float) -> Point:
-        contender, workload = self.contender, blank.workload
-        search, passes = contender.searcher(workload, setting), list[_Pass]()
+        contender = self.contender
+        workload = blank.workload
+        search = contender.searcher(workload, setting)
+        passes = list[_Pass]()
         timing = replace(self.timing, seconds=seconds)
         while timing.wants_more(len(passes), sum(each.seconds for each in passes)):
             compiling = self._clock.seconds
@@ -165,11 +174,13 @@ class Trial:
                 continue
             if not passes:
                 found = [ids for result in timed.results for ids in contender.ids(result)]
-                recall, batches = self.answers[workload].recall(found), batches[: len(timed.results)]
+                recall = self.answers[workload].recall(found)
+                batches = batches[: len(timed.results)]
                 count = min(len(batches) * workload.batch, self.problem.queries.shape[0])
                 if len(found) != count:
                     raise ValueError(f"it gave {len(found)} results for {count} queries")
-                works, exact = list(map(contender.work, timed.results)), all(map(contender.is_exact, timed.results))
+                works = list(map(contender.work, timed.results))
+                exact = all(map(contender.is_exact, timed.results))
             if len(timed.results) == len(batches):
                 passes.append(timed._replace(results=[]))
             if recall < _WORTH_REPEATING:
@@ -206,7 +217,8 @@ def serve() -> None:
 
 def read_journal(journal: Path) -> tuple[list[Point], set[Workload]]:
     """The points measured so far, and the workloads whose sweep is finished."""
-    points, finished = [], set()
+    points = []
+    finished = set()
     for line in journal.read_text().splitlines() if journal.exists() else ():
         try:
             record = json.loads(line)
@@ -220,10 +232,13 @@ def read_journal(journal: Path) -> tuple[list[Point], set[Workload]]:
 
 
 def _timed(search: Any, batches: Iterable[Any], seconds: float, least_calls: int) -> _Pass:
-    results, latencies, clock = [], [], time.perf_counter
+    results = []
+    latencies = []
+    clock = time.perf_counter
     gc.disable()  # the results that pile up here are the runner's, not the contender's
     try:
-        cpu, deadline = time.process_time(), clock() + seconds
+        cpu = time.process_time()
+        deadline = clock() + seconds
         for batch in batches:
             start = clock()
             result = search(batch)

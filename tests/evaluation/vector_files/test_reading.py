@@ -8,9 +8,9 @@ from scipy import sparse
 
 import cbindex
 from cbindex.errors import InputError
-from cbindex.evaluation import vector_text
 from cbindex.evaluation.vector_files import VectorFile
-from cbindex.evaluation.vector_text import TextLayout
+from cbindex.evaluation.vector_files.layout import TableLayout
+from cbindex.evaluation.vector_files.text import columns
 
 ROWS = np.random.default_rng(0).integers(0, 100, (7, 3))
 
@@ -54,7 +54,7 @@ def written(folder, name, write=None):
 
 
 def text_file(folder, text, **layout):
-    return VectorFile(written(folder, "t.csv", lambda file: file.write(text.encode())), TextLayout(**layout))
+    return VectorFile(written(folder, "t.csv", lambda file: file.write(text.encode())), TableLayout(**layout))
 
 
 @pytest.mark.parametrize("name", WRITERS)
@@ -151,7 +151,7 @@ def test_a_faulty_table_names_the_line(tmp_path, text, cause):
 @pytest.mark.parametrize(("separator", "decimal"), [(",", "."), (";", ","), (",", ","), ("\t", "."), (" ", ".")])
 def test_blocks_of_lines_read_as_pandas_wrote_them(tmp_path, monkeypatch, separator, decimal):
     """Notes of several lines fall on every place in a block, its end included."""
-    monkeypatch.setattr(vector_text, "_BLOCK", 1)
+    monkeypatch.setattr(columns, "_BLOCK", 1)
     rows, notes = np.random.default_rng(0).normal(size=(400, 3)), ["a.b, c", 'say "x"', "é;"] * 7 + ["two\n\nlines"] * 2
     frame = pd.DataFrame(rows[:, [2, 0, 1]], columns=["v2", "v0", "v1"]).assign(note=np.resize(notes, 400))
     file = text_file(tmp_path, frame.to_csv(sep=separator, decimal=decimal, index_label="id"))
@@ -162,7 +162,7 @@ def test_blocks_of_lines_read_as_pandas_wrote_them(tmp_path, monkeypatch, separa
 
 
 def test_a_fault_after_whole_blocks_names_its_line(tmp_path, monkeypatch):
-    monkeypatch.setattr(vector_text, "_BLOCK", 1)
+    monkeypatch.setattr(columns, "_BLOCK", 1)
     with pytest.raises(InputError, match="line 304: y is 'inf'"):
         text_file(tmp_path, 'x,y,note\n1,2,"a\nb"\n' + "1,2,c\n" * 300 + "1,inf,c\n").read()
 

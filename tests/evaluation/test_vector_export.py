@@ -9,7 +9,7 @@ import cbindex
 from cbindex import cli
 from cbindex.evaluation import vector_export
 from cbindex.evaluation.vector_files import VectorFile
-from cbindex.evaluation.vector_text import TextLayout
+from cbindex.evaluation.vector_files.layout import TableLayout
 
 ROWS = np.random.default_rng(0).normal(size=(12, 3)) * 10.0 ** np.arange(-6, 6)[:, None]
 TEXTS = ["007", "12", "=1+1", " a ", "", "Total", "é;\tb", 'say "hi",\nthen', "NA", "true", "/a b.jpg", "-x"]
@@ -25,7 +25,7 @@ FORMATS = [".npz", ".csv", ".parquet"]
 @pytest.fixture
 def copied(tmp_path, monkeypatch):
     """Exports a collection a few rows at a time, adds the file to a new store, and checks that the two are equal."""
-    monkeypatch.setattr(vector_export, "_CHUNK", 256)
+    monkeypatch.setattr("cbindex.evaluation.vector_files.exported._CHUNK_VALUES", 256)
 
     def copied(original, suffix, *options):
         file, store = str(tmp_path / f"rows{suffix}"), str(tmp_path / "copy.cbi")
@@ -96,11 +96,11 @@ def test_parquet_as_pandas_saves_it(tmp_path):
     pd.DataFrame({"embedding": list(ROWS), "day": days, "size": [np.nan, *range(11)]}, index=TEXTS).to_parquet(path)
     first, *rest = VectorFile(path).chunks(values=15)
     np.testing.assert_array_equal(np.vstack([first.rows, *(each.rows for each in rest)]), ROWS)
-    assert (first.ids, first.metadata[0]) == (TEXTS[:5], {"day": "2020-01-01 00:00:00"})
+    assert (first.ids, first.metadata[0]) == (TEXTS[:5], {"day": "2020-01-01"})
 
     pd.DataFrame(ROWS, columns=["a", "b", "c"]).assign(label=1).to_parquet(path, row_group_size=5)
     np.testing.assert_array_equal(VectorFile(path).read().rows, ROWS)
-    assert VectorFile(path, TextLayout("label", ["b"])).read().rows.shape == (12, 2)
+    assert VectorFile(path, TableLayout("label", ["b"])).read().rows.shape == (12, 2)
 
     pd.DataFrame({"v": [[1.0, 2], [1.0], [1.0, 2, 3]]}).to_parquet(path)
     with pytest.raises(cbindex.InputError, match="row 1 has 1 values and row 0 has 2"):
@@ -127,3 +127,15 @@ def test_a_csv_export_says_what_it_loses(tmp_path, capsys, options, note):
     original.add(ROWS)
     assert cli.main(["export", str(original.path), str(tmp_path / "rows.csv")]) == 0
     assert note in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("suffix", [".npz", ".parquet"])
+@pytest.mark.parametrize("options", [{}, {"sparse": True}, {"metric": "hamming"}], ids=str)
+def test_the_names_of_columns_come_back_and_are_matched(copied, tmp_path, suffix, options):
+    frame = pd.DataFrame(np.tri(8, dtype=bool), columns=list("abcdefgh"))
+    original = cbindex.create(dim=8, **options)
+    original.add(frame)
+    copied(original, suffix)
+    other = cbindex.create(tmp_path / "other.cbi", 8, columns=list("defghabc"), **options)
+    assert cli.main(["add", str(other.path), str(tmp_path / f"rows{suffix}")]) == 0
+    assert other.search(frame, 1).ids.ravel().tolist() == list(range(8))
