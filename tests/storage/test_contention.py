@@ -12,7 +12,8 @@ import pytest
 from oracle import DIM, clustered
 
 import cbindex
-from cbindex.storage import environment, transaction, values
+from cbindex.storage import transaction, values
+from cbindex.storage.mdb import datafile
 
 fork = multiprocessing.get_context("fork")
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -42,7 +43,7 @@ def _compiled_before_any_fork():
 
 
 def test_two_writers_and_four_readers_while_the_map_grows(tmp_path, monkeypatch):
-    monkeypatch.setattr(environment, "_LEAST_MAP", 1 << 17)
+    monkeypatch.setattr(datafile, "_rooms", lambda size: [max(size, 1 << 17)])
     path, rounds = tmp_path / "s.cbi", 15 * min(LONG, 10)
     cbindex.create(path, DIM, auto_index=False).close()
     opened = fork.Barrier(6)

@@ -1,8 +1,10 @@
 """Stores of every released format open whole.
 
-To add the stores of a new format, run this file as a script. Never remake those of a released one.
+Run as a script, this file writes the stores of the current format, unless that is released. To release a format, list
+its stores in RELEASED.
 """
 
+import hashlib
 import io
 import lzma
 import tarfile
@@ -18,9 +20,14 @@ import cbindex
 from cbindex import distributed
 from cbindex.indexes import registry
 from cbindex.media.encoding import write_video
-from cbindex.storage.values import FORMAT_VERSION
+from cbindex.storage.migrations import FORMAT_VERSION
 
 STORES = Path(__file__).parent / "formats"
+RELEASED = {  # SHA-256
+    "library-1.xz": "eddb0a306a153e6032645d76a2a62d8964d1e0ba17a5f332dfe4df46f37e93d3",
+    "shards-1.xz": "86e3036cb974d4247d17df1f40857cf8eda85da6b13b83c6b21bb9447259fb5a",
+    "vectors-1.xz": "9651b324ed46e094a8d1a0ab147ce3c882f451f3ab5594db86a5e9eb0a92fab1",
+}
 NUMBERS = np.arange(80)
 ROWS = (NUMBERS[:, None] * [3, 5, 7, 11, 13, 17] % [83, 19, 23, 29, 31, 37] + 0.5).astype(np.float32)
 SHARDED_IDS = {"numbers": NUMBERS.tolist(), "names": [f"r{n}" for n in NUMBERS]}
@@ -52,7 +59,7 @@ def make_shards(folder):
         for name, ids in SHARDED_IDS.items():
             with distributed.create(client, folder / name, 6, shards=2) as sharded:
                 sharded.add(ROWS, ids if name == "names" else None)
-    with tarfile.open(STORES / f"shards-{FORMAT_VERSION}.xz", "x:xz") as archive:
+    with tarfile.open(STORES / f"shards-{FORMAT_VERSION}.xz", "w:xz") as archive:
         for data in sorted(folder.glob("*/shard-*.cbi/data.mdb")):
             entry = tarfile.TarInfo(str(data.relative_to(folder)))
             entry.size = data.stat().st_size
@@ -129,11 +136,16 @@ def test_shards(archive, tmp_path):
                 assert name == "names" or sharded.add(ROWS[:1]).tolist() == [80]
 
 
-def test_the_current_format_has_its_stores():
-    assert len(list(STORES.glob(f"*-{FORMAT_VERSION}.xz"))) == 3
+def test_each_earlier_format_keeps_the_stores_that_its_release_wrote():
+    earlier = {
+        f"{kind}-{version}.xz" for kind in ("vectors", "library", "shards") for version in range(1, FORMAT_VERSION)
+    }
+    assert earlier <= RELEASED.keys()
+    assert {name: hashlib.sha256((STORES / name).read_bytes()).hexdigest() for name in RELEASED} == RELEASED
 
 
 if __name__ == "__main__":
+    assert f"vectors-{FORMAT_VERSION}.xz" not in RELEASED, "the stores of a released format are never made again"
     with tempfile.TemporaryDirectory() as scratch:
         make_shards(Path(scratch))
     for kind, fill in ("vectors", make_vectors), ("library", make_library):

@@ -12,6 +12,7 @@ from oracle import DIM, clustered
 
 import cbindex
 from cbindex.storage import environment, transaction, values
+from cbindex.storage.mdb import datafile
 
 fork = multiprocessing.get_context("fork")
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -102,7 +103,7 @@ def test_a_killed_writer_leaves_nothing_behind(path, monkeypatch):
 
 
 def test_two_processes_write_while_the_map_grows_under_a_reader(tmp_path, monkeypatch):
-    monkeypatch.setattr(environment, "_LEAST_MAP", 1 << 17)
+    monkeypatch.setattr(datafile, "_rooms", lambda size: [max(size, 1 << 17)])
     with cbindex.create(tmp_path / "s.cbi", DIM, auto_index=False) as collection:
         collection.search(clustered(1)[0])
         stop, sizes = threading.Event(), []
@@ -139,7 +140,7 @@ def test_a_forked_child_searches_and_leaves_the_parent_its_snapshot(path):
             collection.close()
 
         assert in_children(search) == [0]
-        assert str(os.getpid()) in collection._environment._lmdb.readers()
+        assert str(os.getpid()) in collection._environment._file.lmdb.readers()
 
 
 def test_pickles_as_a_path(path):

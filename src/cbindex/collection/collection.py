@@ -19,8 +19,8 @@ from cbindex.collection.write.writer import Writer
 from cbindex.errors import StoreError
 from cbindex.kernels.sparse import SparseRows
 from cbindex.storage import transaction, values
-from cbindex.storage.environment import Snapshot
 from cbindex.storage.folder import Folder
+from cbindex.storage.snapshot import Snapshot
 
 Where = dict[str, Any] | None
 

@@ -1,5 +1,6 @@
 """Backups and compaction: both write a whole new file, and show it only once it is safely on disk."""
 
+import fcntl
 import os
 import shutil
 import tempfile
@@ -9,8 +10,8 @@ from pathlib import Path
 
 from cbindex.errors import StoreError
 from cbindex.storage import transaction
-from cbindex.storage.environment import DATA_FILE
-from cbindex.storage.folder import Folder
+from cbindex.storage.folder import COMPACTING, Folder
+from cbindex.storage.mdb.datafile import DATA_FILE
 
 
 def backup(folder: Folder, target: Path) -> None:
@@ -29,10 +30,11 @@ def compact(folder: Folder) -> None:
     environment = folder.environment
     if transaction.current(environment):
         raise StoreError("a store cannot be compacted inside a transaction")
-    with folder.writing(), environment.locks.alone():
-        scratch = environment.folder / transaction.COMPACTING
-        scratch.mkdir()
-        with _copy(folder, scratch):
+    with folder.writing():
+        environment.check_in_place()
+        folder.sweep()
+        scratch = environment.folder / COMPACTING
+        with environment.locks.alone(), _copy(folder, scratch):
             environment.replace_file(scratch / DATA_FILE)
             _flush(environment.folder)
 
@@ -40,6 +42,7 @@ def compact(folder: Folder) -> None:
 @contextmanager
 def _copy(folder: Folder, scratch: Path) -> Iterator[Path]:
     try:
+        scratch.mkdir(exist_ok=True)
         folder.environment.copy_to(scratch)
         shutil.copymode(folder.environment.folder / DATA_FILE, scratch / DATA_FILE)
         _flush(scratch / DATA_FILE)
@@ -52,5 +55,7 @@ def _flush(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+        if hasattr(fcntl, "F_FULLFSYNC"):  # on macOS, fsync leaves the data in the drive's cache
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
     finally:
         os.close(descriptor)

@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+import threading
 import weakref
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -12,10 +13,14 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.errors import DamagedStoreError, InputError, StoreError
-from cbindex.storage import transaction, values
-from cbindex.storage.environment import DATA_FILE, Environment
+from cbindex.storage import marks, migrations, registry, transaction, values
+from cbindex.storage.environment import Environment
+from cbindex.storage.mdb.datafile import DATA_FILE
+from cbindex.storage.mdb.readers import LOCK_FILE
+from cbindex.storage.staging import Stage, staging
 
-_OWN_FILES = {DATA_FILE, "lock.mdb"}  # all that a creation that was cut short can leave
+COMPACTING = "compacting"  # a folder inside the store
+_OWN_FILES = {DATA_FILE, LOCK_FILE}  # all that a creation can leave before the data file has a page
 
 
 class Folder:
@@ -25,7 +30,7 @@ class Folder:
         folder = Path(tempfile.mkdtemp(prefix="cbindex-", suffix=".cbi") if path is None else path)
         try:
             _prepare(folder, create)
-            self.environment = Environment.acquire(folder, durable=path is not None)
+            self.environment = registry.acquire(folder, durable=path is not None, readonly=readonly)
         except OSError as error:
             raise StoreError(f"cannot {'create' if create else 'open'} the store {folder}: {error.strerror}") from error
         self.readonly, self.is_open = readonly, True
@@ -39,19 +44,14 @@ class Folder:
 
     def _check_format(self, create: bool) -> None:
         if create and self.read(values.FORMAT_KEY) is None and not self.names(b""):
-            with self.writing() as pending:
-                pending.put(values.FORMAT_KEY, np.array([values.FORMAT_VERSION]))
+            self._check_writable()
+            with transaction.writing(self.environment, lambda _: None) as pending:
+                pending.put(values.FORMAT_KEY, np.array([migrations.FORMAT_VERSION]))
         try:
             version = self.read(values.FORMAT_KEY)
         except DamagedStoreError as error:
             raise DamagedStoreError(f"{self.environment.folder} is damaged, or no cbindex store: {error}") from error
-        if version is None:
-            raise StoreError(f"{self.environment.folder} is not a cbindex store")
-        if version[0] > values.FORMAT_VERSION:
-            raise StoreError(
-                f"{self.environment.folder} has format version {version[0]}, newer than the {values.FORMAT_VERSION} "
-                "that this cbindex reads; upgrade cbindex"
-            )
+        migrations.checked_version(version, self.environment.folder)
 
     def read(self, key: bytes) -> Array | None:
         self.check_open()
@@ -68,11 +68,36 @@ class Folder:
         with self.environment.pinned() as snapshot:
             return list(map(values.key_name, self.environment.keys(snapshot, prefix)))
 
-    def writing(self) -> AbstractContextManager[transaction.Transaction]:
+    def writing(self, cancelled: threading.Event | None = None) -> AbstractContextManager[transaction.Transaction]:
+        """A transaction. Setting `cancelled` ends the wait for other writers with a `CancelledError`."""
+        self._check_writable()
+        return transaction.writing(self.environment, self._prepare_write, cancelled)
+
+    def _prepare_write(self, pending: transaction.Transaction) -> None:
+        environment = self.environment
+        if not environment.has_written:  # a compaction that was killed had the store to itself, so it was before us
+            shutil.rmtree(environment.folder / COMPACTING, ignore_errors=True)
+            environment.has_written = True
+        migrations.migrate(pending, environment.folder)
+
+    def staging(self, wait: bool, cancelled: threading.Event | None = None) -> AbstractContextManager[Stage | None]:
+        """A place to write bundles while others write too. None if there is one already, unless we `wait` for it."""
+        self._check_writable()
+        cancelled = cancelled or threading.Event()
+        if pending := transaction.current(self.environment):
+            return pending.staging(cancelled)
+        return staging(self.environment, wait, cancelled)
+
+    def sweep(self) -> None:
+        """Erase all dropped bundles now. Otherwise each small write erases some."""
+        marks.sweep(self.environment)
+
+    def _check_writable(self) -> None:
         self.check_open()
         if self.readonly:
             raise StoreError(f"{self.environment.folder} was opened read-only; open it without readonly=True to write")
-        return transaction.writing(self.environment)
+        if self.environment.why_unwritable:
+            raise StoreError(self.environment.why_unwritable)
 
     def check_open(self) -> None:
         if not self.is_open:

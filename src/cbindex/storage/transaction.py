@@ -1,25 +1,22 @@
-"""One atomic change to a store.
+"""One atomic change to a store."""
 
-LMDB holds a transaction's data in memory, so large arrays are staged in commits of their own, under names that
-nothing refers to yet, and one small commit publishes them. A lock across processes spans the whole, so whatever a
-new writer finds staged was left by a dead one.
-"""
-
-import os
-import secrets
-import shutil
 import threading
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left, insort
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from io import FileIO
+from itertools import takewhile
+from threading import get_ident
 from typing import Any
 
 from cbindex.arrays import Array
-from cbindex.errors import DamagedStoreError, StoreError
-from cbindex.storage import values
-from cbindex.storage.environment import Environment, keys_from
+from cbindex.errors import StoreError
+from cbindex.storage import marks, values
+from cbindex.storage.environment import Environment
+from cbindex.storage.staging import Spool, Stage, new_bundle
 
-COMPACTING = "compacting"  # a folder inside the store
-_STAGE_SIZE = 1 << 26
+_STAGE_SIZE = 1 << 26  # more would make a bulk write take fewer commits, and more memory
+_UNCHANGED: Any = object()
 
 
 class Transaction:
@@ -27,139 +24,221 @@ class Transaction:
 
     def __init__(self, environment: Environment) -> None:
         self._environment = environment
-        self.thread = threading.get_ident()
-        self._records: dict[bytes, Array | None] = {}  # manifests and blobs; None deletes
-        self._unstaged: dict[bytes, list[bytearray]] = {}
-        self._unstaged_size = 0
-        self._dropped: set[str] = set()
-        self.bundles: list[str] = []  # those written in this transaction, in order
+        self.thread = get_ident()
+        self.bundles: list[str] = []  # those written or adopted in this transaction, in order
+        self._places: dict[str, int] = {}  # in `bundles`
+        self._spool = Spool(environment, marks.OF_TRANSACTION, _STAGE_SIZE)
+        self._adopted: dict[str, Stage] = {}
+        self._dropped: list[str] = []
+        self._records: dict[bytes, Array | None] = {}  # None deletes
+        self._sorted_keys: list[bytes] = []  # of the records, but for the new ones
+        self._new_keys: list[bytes] = []
+        self._undo: list[tuple[bytes, Array | None]] = []  # what each `put` replaced, while a savepoint is open
+        self._savepoints: list[int] = []  # how many bundles there were at each
+        self._changes = 0
 
     def read(self, key: bytes) -> Array | None:
         if key in self._records:
             return self._records[key]
-        if parts := self._unstaged.get(key):
-            return values.decode(key, [memoryview(part) for part in parts], copy=True)
-        with self._environment.pinned() as snapshot:
+        if key.startswith(values.ARRAYS):
+            return self._spool.read(key)
+        snapshot = self._environment.pin()
+        try:
             return self._environment.read(snapshot, key)
+        finally:
+            snapshot.pins.remove(get_ident())
 
     def keys(self, prefix: bytes) -> list[bytes]:
-        with self._environment.pinned() as snapshot:
-            present = dict.fromkeys(self._environment.keys(snapshot, prefix), True)
-        present |= {key: value is not None for key, value in self._records.items() if key.startswith(prefix)}
-        return sorted(key for key, kept in present.items() if kept)
+        return self._keys(prefix, prefix, None)
+
+    def items(self, start_key: bytes, prefix: bytes) -> list[tuple[bytes, Array]]:
+        """The records whose keys have the prefix, in order from `start_key` on."""
+        keys = self._keys(max(start_key, prefix), prefix, None)
+        return [(key, array) for key in keys if (array := self.read(key)) is not None]
+
+    def _keys(self, start: bytes, prefix: bytes, stop: bytes | None) -> list[bytes]:
+        snapshot = self._environment.pin()
+        try:
+            committed = snapshot.keys(start, prefix, stop)
+        finally:
+            snapshot.pins.remove(get_ident())
+        if not self._records:
+            return committed
+        changed = takewhile(lambda key: key.startswith(prefix) and (stop is None or key < stop), self._changed(start))
+        return sorted(key for key in {*committed, *changed} if self._records.get(key, _UNCHANGED) is not None)
+
+    def _changed(self, start: bytes) -> Iterator[bytes]:
+        """The keys of the pending records, in order from `start` on."""
+        keys = self._sorted_keys
+        if len(self._new_keys) > 100:  # a sort compares every key, which costs about as much as 100 insertions
+            keys += self._new_keys
+            keys.sort()
+        else:
+            for key in self._new_keys:
+                insort(keys, key)
+        self._new_keys = []
+        following = map(keys.__getitem__, range(bisect_left(keys, start), len(keys)))
+        return filter(self._records.__contains__, following)
 
     def changes(self, key: bytes) -> bool:
         return key in self._records
 
     def put(self, key: bytes, value: Array | None) -> None:
+        """Set a record, or with None delete it. The array must not change afterwards."""
+        earlier = self._records.get(key, _UNCHANGED)
+        if earlier is _UNCHANGED:
+            self._new_keys.append(key)
+        if self._savepoints:
+            self._undo.append((key, earlier))
         self._records[key] = value
+        self._changes += 1
+
+    def delete_range(self, first_key: bytes, stop_key: bytes) -> None:
+        """Delete the records from `first_key` up to, but without, `stop_key`."""
+        for key in self._keys(first_key, b"", stop_key):
+            self.put(key, None)
 
     def write_bundle(self, arrays: Iterable[tuple[str, Array]]) -> str:
         """Store named arrays, and return the name of their bundle."""
-        bundle = secrets.token_hex(8)
-        self.bundles.append(bundle)
-        for name, array in arrays:
-            key = values.array_key(bundle, name)
-            self._unstaged[key] = values.encode(key, array)
-            self._unstaged_size += array.nbytes
-            if self._unstaged_size >= _STAGE_SIZE:
-                self._commit(publish=False)
+        bundle = new_bundle()
+        self._add(bundle)
+        self._spool.write(bundle, arrays)
         return bundle
 
+    def adopt(self, stage: Stage) -> None:
+        """Publish with this transaction what the stage has written so far. The stage must outlast the commit."""
+        for bundle in stage.bundles:
+            self._add(bundle)
+            if stage.spool is not self._spool:
+                self._adopted[bundle] = stage
+        stage.bundles = []
+
+    def _add(self, bundle: str) -> None:
+        self._places[bundle] = len(self.bundles)
+        self.bundles.append(bundle)
+        self._changes += 1
+
     def drop_bundles(self, bundles: Iterable[str]) -> None:
-        self._dropped.update(bundles)
+        for bundle in bundles:
+            self._dropped.append(bundle)
+            self._changes += 1
+
+    @contextmanager
+    def staging(self, cancelled: threading.Event) -> Iterator[Stage]:
+        """A stage that takes no lock: the one who holds that may be waiting for this transaction to end."""
+        stage = Stage(self._spool, cancelled)
+        try:
+            yield stage
+        finally:
+            for bundle in stage.bundles:
+                self._spool.discard(bundle)
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:
         """Undo what the block did if it raises, so that a caller may catch the error and go on."""
-        records, dropped, written = dict(self._records), set(self._dropped), len(self.bundles)
+        puts = len(self._undo)
+        drops = len(self._dropped)
+        written = len(self.bundles)
+        depth = len(self._savepoints)
         try:
+            self._savepoints.append(written)
             yield
         except BaseException:
-            self._records, self._dropped = records, dropped | set(self.bundles[written:])
+            self._undo_puts(puts)
+            self._dropped[drops:] = self.bundles[written:]
             raise
+        finally:
+            del self._savepoints[depth:]
+            if not depth:
+                self._undo.clear()
+            self._discard_dropped(drops)
 
-    def _commit(self, publish: bool) -> None:
-        def change(lmdb: Any) -> None:
-            for key, parts in self._unstaged.items():
-                _put(lmdb, key, parts)
-            if not publish:
-                for bundle in self.bundles:
-                    lmdb.put(values.STAGED + bundle.encode(), b"")
-                return
-            for key, value in self._records.items():
-                if value is None:
-                    lmdb.delete(key)
-                else:
-                    _put(lmdb, key, values.encode(key, value))
-            _erase(lmdb, [values.STAGED, *map(values.bundle_prefix, self._dropped)])
+    def _undo_puts(self, kept: int) -> None:
+        while len(self._undo) > kept:
+            key, earlier = self._undo.pop()
+            if earlier is _UNCHANGED:
+                self._records.pop(key, None)
+            else:
+                self._records[key] = earlier
 
-        self._environment.commit(change, self._unstaged_size)
-        self._unstaged, self._unstaged_size = {}, 0
+    def _discard_dropped(self, first: int) -> None:
+        """Give up this transaction's own dropped bundles, unless undoing a savepoint could bring them back."""
+        safe_from = self._savepoints[-1] if self._savepoints else 0
+        kept = []
+        for bundle in self._dropped[first:]:
+            if self._places.get(bundle, -1) >= safe_from and bundle not in self._adopted:
+                self._spool.discard(bundle)
+            else:
+                kept.append(bundle)
+        self._dropped[first:] = kept
 
-    def _sweep(self) -> None:
-        """Erase what an unfinished transaction staged, and the copy that a killed compaction left."""
-        shutil.rmtree(self._environment.folder / COMPACTING, ignore_errors=True)
-        with self._environment.pinned() as snapshot:
-            staged = [values.key_name(key) for key in self._environment.keys(snapshot, values.STAGED)]
-        if staged:
-            self._environment.commit(lambda lmdb: _erase(lmdb, [values.STAGED, *map(values.bundle_prefix, staged)]), 0)
+    def _publish(self) -> None:
+        self._discard_dropped(0)
+        self._environment.commit(self._apply, self._spool.size)
+        if self._spool.marked:  # a bulk write has time to erase what it replaced
+            with suppress(StoreError):
+                marks.sweep(self._environment)
 
-
-def _put(lmdb: Any, key: bytes, parts: list[bytearray]) -> None:
-    for part, value in enumerate(parts):
-        lmdb.put(values.part_key(key, part), value)
-
-
-def _erase(lmdb: Any, prefixes: list[bytes]) -> None:
-    for prefix in prefixes:
-        for key in keys_from(lmdb, prefix):
-            lmdb.delete(key)
+    def _apply(self, lmdb: Any) -> None:
+        self._spool.put_into(lmdb)
+        for key, array in self._records.items():
+            if array is None:
+                lmdb.delete(key)
+            else:
+                lmdb.put(key, values.encode(key, array))
+        for bundle in self._spool.marked:
+            lmdb.delete(marks.key_of(bundle))
+        for bundle, stage in self._adopted.items():
+            if not stage.is_open:
+                raise StoreError("a stage ended before the transaction that adopted it")
+            lmdb.delete(marks.key_of(bundle))
+        marks.put(lmdb, self._dropped, marks.DROPPED)
+        marks.erase_some(lmdb, [marks.OF_TRANSACTION])
 
 
 def current(environment: Environment) -> Transaction | None:
     """The transaction that this thread is in."""
     writer: Transaction | None = environment.writer
-    return writer if writer is not None and writer.thread == threading.get_ident() else None
+    return writer if writer is not None and writer.thread == get_ident() else None
 
 
 def copied(environment: Environment, bundle: str, name: str) -> Array:
     """A copy of an array, as the transaction in progress sees it."""
-    array: Array | None = environment.writer.read(values.array_key(bundle, name))
+    key = values.array_key(bundle, name)
+    array: Array | None = environment.writer.read(key)
     if array is None:
-        raise DamagedStoreError(f"{environment.folder} is damaged: the array {bundle}/{name} is missing")
+        raise values.incomplete(key)
     return array
 
 
 @contextmanager
-def write_lock(environment: Environment) -> Iterator[None]:
-    """Keep every other writer out, in this process and in others."""
-    if not environment.writable:
-        raise StoreError(f"{environment.folder} cannot be written: check its permissions")
-    with environment.writing, environment.locks.writing():
-        yield
-
-
-@contextmanager
-def writing(environment: Environment) -> Iterator[Transaction]:
-    """Commit the block's changes together. Inside another such block, it joins that one."""
+def writing(
+    environment: Environment, prepare: Callable[[Transaction], None], cancelled: threading.Event | None = None
+) -> Iterator[Transaction]:
+    """Commit the block's changes together, and if there are any, those of `prepare`. Inside another, it joins that."""
     if outer := current(environment):
         with outer.savepoint():
             yield outer
         return
-    with write_lock(environment):
-        transaction, process = Transaction(environment), os.getpid()
-        environment.forget_dead_readers()
-        transaction._sweep()
-        environment.writer = transaction
-        try:
-            yield transaction
-            if (transaction._records or transaction.bundles) and os.getpid() == process:
-                transaction._commit(publish=True)
-        except BaseException:
-            with suppress(StoreError):  # on a full disk, the next writer sweeps
-                if os.getpid() == process:
-                    transaction._sweep()
-            raise
-        finally:
-            environment.writer = None
+    held: list[FileIO] = []
+    try:
+        environment.locks.write.acquire(held, True, cancelled)
+        with environment.writing:
+            marks.drop_orphans(environment)
+            pending = Transaction(environment)
+            try:
+                environment.writer = pending
+                prepare(pending)
+                prepared = pending._changes
+                yield pending
+                if pending._changes != prepared and environment.writer is pending:  # a forked child has no writer
+                    pending._publish()
+            except BaseException:
+                if environment.writer is pending:
+                    with suppress(StoreError):  # on a full disk, the next writer sweeps
+                        marks.drop_orphans(environment)
+                raise
+            finally:
+                environment.writer = None
+    finally:
+        environment.locks.write.release(held)

@@ -2,22 +2,31 @@
 
 import math
 import struct
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
 
 from cbindex.arrays import Array
 from cbindex.errors import DamagedStoreError, InputError
+from cbindex.storage.mdb.pages import PAGE_HEADER
 
-FORMAT_VERSION = 1
 FORMAT_KEY = b"format"
 MANIFESTS, BLOBS, ARRAYS, STAGED = b"m/", b"b/", b"a/", b"s/"  # key prefixes
 LONGEST_NAME = 500  # bytes; LMDB's keys end at 511
 
 # LMDB starts a large value 16 bytes into a page, so this header puts its data on a cache line.
-_HEADER = struct.Struct("<Q7sB4Q")  # checksum, dtype, ndim, shape
-_PART = 1 << 30  # a longer array continues under further keys
-_STAYS_IN_PLACE = 1 << 16  # a value this large has its own pages, which no later commit moves
+_HEADER = struct.Struct("<Q7sB4Q")  # checksum, dtype, ndim and padding, shape
+_PART = 1 << 21  # smaller parts fit more gaps in the file, but each takes one of a process's 65,530 maps
+
+
+class Header(NamedTuple):
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    size: int  # of the whole array, in bytes
+    start: int  # of the data in each of its values
 
 
 def named_key(prefix: bytes, name: str) -> bytes:
@@ -44,35 +53,63 @@ def part_key(key: bytes, part: int) -> bytes:
     return key + b"#%d" % part if part else key
 
 
-def encode(key: bytes, array: Array) -> list[bytearray]:
-    """The value, or for a huge array the values, that hold `array`. The checksum covers the key too."""
-    data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
-    header = _HEADER.pack(0, array.dtype.str.encode(), array.ndim, *array.shape, *[0] * (4 - array.ndim))
-    values = []
-    for part, start in enumerate(range(0, max(len(data), 1), _PART)):
-        value = bytearray().join((header, data[start : start + _PART]))
-        value[:8] = _checksum(part_key(key, part), memoryview(value))
-        values.append(value)
-    return values
+def encode(key: bytes, array: Array) -> bytearray:
+    """One value that holds the whole array."""
+    return _sealed(key, _header(array, 0), _bytes_of(array))
 
 
-def decode(key: bytes, values: list[memoryview], copy: bool) -> Array:
-    """The verified array. Unless `copy`, a large one is a view, which lives only as long as its snapshot."""
-    for part, value in enumerate(values):
-        if len(value) < _HEADER.size or value[:8] != _checksum(part_key(key, part), value):
-            raise DamagedStoreError(f"the value {key.decode(errors='replace')} fails its checksum")
-    _, dtype, ndim, *shape = _HEADER.unpack_from(values[0])
-    parts = [np.frombuffer(value, np.uint8, offset=_HEADER.size) for value in values]
-    data = np.concatenate(parts) if copy or len(parts) > 1 or len(parts[0]) < _STAYS_IN_PLACE else parts[0]
-    dtype = np.dtype(dtype.rstrip(b"\0").decode())
-    if len(data) != math.prod(shape[:ndim]) * dtype.itemsize:
-        raise DamagedStoreError(f"a part of the value {key.decode(errors='replace')} is missing")
-    return np.asarray(data.view(dtype).reshape(shape[:ndim]))
+def encode_parts(key: bytes, array: Array, page_size: int) -> Iterator[tuple[bytes, bytearray]]:
+    """The keys and values of a bundle's array. A large one is cut into parts whose data starts on a page."""
+    if array.nbytes <= _PART:
+        yield key, encode(key, array)
+        return
+    header = _header(array, page_size.bit_length() - 1).ljust(page_size - PAGE_HEADER, b"\0")
+    data = _bytes_of(array)
+    for part, start in enumerate(range(0, len(data), _PART)):
+        yield part_key(key, part), _sealed(part_key(key, part), header, data[start : start + _PART])
 
 
-def is_continued(value: memoryview) -> bool:
-    return len(value) == _HEADER.size + _PART
+def verified(key: bytes, value: memoryview) -> Header:
+    if len(value) < _HEADER.size or value[:8] != _checksum(key, value):
+        raise DamagedStoreError(f"the value {key.decode(errors='replace')} fails its checksum")
+    return _parsed(bytes(value[8 : _HEADER.size]))
+
+
+def decode(key: bytes, value: memoryview) -> Array:
+    """A copy of the array that one value holds whole."""
+    header = verified(key, value)
+    return np.ndarray(header.shape, header.dtype, value, header.start).copy()
+
+
+def incomplete(key: bytes) -> DamagedStoreError:
+    return DamagedStoreError(f"the value {key.decode(errors='replace')}, or a part of it, is missing")
+
+
+def _bytes_of(array: Array) -> memoryview:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+
+
+def _header(array: Array, page_shift: int) -> bytes:
+    shape = array.shape + (0,) * (4 - array.ndim)
+    return _HEADER.pack(0, array.dtype.str.encode(), page_shift << 3 | array.ndim, *shape)
+
+
+@lru_cache(1024)
+def _parsed(fields: bytes) -> Header:
+    _, code, layout, *lengths = _HEADER.unpack(bytes(8) + fields)
+    page_shift, ndim = divmod(layout, 8)
+    dtype = np.dtype(code.rstrip(b"\0").decode())
+    shape = tuple(lengths[:ndim])
+    start = (1 << page_shift) - PAGE_HEADER if page_shift else _HEADER.size
+    return Header(dtype, shape, math.prod(shape) * dtype.itemsize, start)
+
+
+def _sealed(key: bytes, header: bytes, data: memoryview) -> bytearray:
+    value = bytearray().join((header, data))
+    value[:8] = _checksum(key, memoryview(value))
+    return value
 
 
 def _checksum(key: bytes, value: memoryview) -> bytes:
-    return xxhash.xxh3_64_digest(value[8:], seed=xxhash.xxh3_64_intdigest(key))
+    """It covers the key too."""
+    return xxhash.xxh3_64_digest(value[8:], xxhash.xxh3_64_intdigest(key))

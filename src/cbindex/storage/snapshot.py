@@ -1,0 +1,66 @@
+"""One commit, held open for reading."""
+
+import threading
+from typing import Any
+
+import lmdb
+import numpy as np
+
+from cbindex.arrays import Array
+from cbindex.storage import values
+from cbindex.storage.mdb.datafile import DataFile, keys_from, translated
+
+_STAYS_IN_PLACE = 1 << 16  # a value this large has its own pages, which no later commit moves
+
+
+class Snapshot:
+    """Use it only while it is pinned. `mapping` changes whenever views of earlier snapshots have become invalid."""
+
+    __slots__ = ("_using", "commit", "file", "mapping", "meta", "next_word", "pins", "retired", "transaction")
+
+    def __init__(self, transaction: Any, file: DataFile, mapping: int, using: "threading.RLock") -> None:
+        self.transaction = transaction
+        self.file = file
+        self._using = using  # LMDB lets one thread at a time use a transaction
+        self.commit: int = transaction.id()
+        self.mapping = mapping
+        self.meta = file.meta
+        self.next_word = file.meta.word_of(self.commit + 1)
+        self.pins: list[int] = []  # by thread; append and remove are atomic, and far cheaper than a lock
+        self.retired = False
+
+    def get(self, key: bytes) -> memoryview | None:
+        try:
+            with self._using:
+                return self.transaction.get(key)  # type: ignore[no-any-return]
+        except lmdb.Error as error:
+            raise translated(error, self.file.folder) from error
+
+    def keys(self, start: bytes, prefix: bytes = b"", stop: bytes | None = None) -> list[bytes]:
+        try:
+            with self._using:
+                return list(keys_from(self.transaction, start, prefix, stop))
+        except lmdb.Error as error:
+            raise translated(error, self.file.folder) from error
+
+    def entries(self, start: bytes, prefix: bytes) -> list[tuple[bytes, memoryview]]:
+        return [(key, value) for key in self.keys(start, prefix) if (value := self.get(key)) is not None]
+
+    def view(self, key: bytes) -> Array | None:
+        """A bundle's array, in place if it is large. None unless all its parts are here."""
+        if (first := self.get(key)) is None:
+            return None
+        header = values.verified(key, first)
+        parts = [first]
+        missing = header.size - (len(first) - header.start)
+        while missing > 0:
+            part_key = values.part_key(key, len(parts))
+            if (part := self.get(part_key)) is None:
+                return None
+            values.verified(part_key, part)
+            parts.append(part)
+            missing -= len(part) - header.start
+        if len(parts) > 1:
+            return self.file.joined(parts, header.start).view(header.dtype).reshape(header.shape)
+        array = np.frombuffer(first, header.dtype, offset=header.start).reshape(header.shape)
+        return array.copy() if header.size < _STAYS_IN_PLACE else array
