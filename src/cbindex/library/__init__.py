@@ -11,9 +11,9 @@ Start at `library.py`, the public class. Each of these uses only those listed af
 """
 
 from cbindex.library.catalogue.files import File, Keyframe
-from cbindex.library.duplicates.pairs import Duplicate
+from cbindex.library.duplicates.pairs import Difference, Duplicate
 from cbindex.library.hits import Hit
 from cbindex.library.ingest.adding import Outcome
 from cbindex.library.library import Library
 
-__all__ = ["Duplicate", "File", "Hit", "Keyframe", "Library", "Outcome"]
+__all__ = ["Difference", "Duplicate", "File", "Hit", "Keyframe", "Library", "Outcome"]

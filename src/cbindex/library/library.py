@@ -18,8 +18,10 @@ from cbindex.library.catalogue.paths import absolute, is_gone
 from cbindex.library.database import Database
 from cbindex.library.duplicates.decisions import dismiss
 from cbindex.library.duplicates.pairs import Duplicate
-from cbindex.library.duplicates.photos import photo_duplicates
-from cbindex.library.duplicates.videos import video_duplicates
+from cbindex.library.duplicates.photos import PhotoExaminer
+from cbindex.library.duplicates.survey import Examiner, Survey
+from cbindex.library.duplicates.verdicts import Verdicts
+from cbindex.library.duplicates.videos import VideoExaminer
 from cbindex.library.frames import Decoded, DescribedFrame, Packed, Settings
 from cbindex.library.hits import Hit
 from cbindex.library.ingest.adding import Outcome, Progress, ingest
@@ -58,6 +60,7 @@ class Library:
         self._database = Database(self.store)
         self._catalogue = self._database.catalogue
         self._temporary = TemporarySignatures(self._database)
+        self._verdicts = Verdicts(self.store, readonly=readonly)
         try:
             self._open()
             for name in [signatures] if isinstance(signatures, str) else signatures:
@@ -196,8 +199,10 @@ class Library:
 
         For videos, `method` may also be cascade, the published SIG_CH and SET_NDK.
         """
-        videos = video_duplicates(self._database, method, threads)
-        return photo_duplicates(self._database, threads) + videos
+        examiners: list[Examiner] = [PhotoExaminer(self._database), VideoExaminer(self._database, method)]
+        files = list(self.files())
+        surveys = (Survey(self._catalogue, files, self._verdicts, examiner) for examiner in examiners)
+        return [pair.duplicate for survey in surveys for pair in survey.pairs(threads)]
 
     def not_a_copy(self, a: PathLike | int, b: PathLike | int, *, undo: bool = False) -> None:
         """Keep two files, given by path or id, out of `duplicates` until the content of either changes."""

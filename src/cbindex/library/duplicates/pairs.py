@@ -1,23 +1,85 @@
-"""`Duplicate`: what is reported of two files, be they photos or videos."""
+"""What is reported of two files, be they photos or videos."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from cbindex.media.images import Box
+
+# docs/duplicates.md says what each of them promises.
+Relation: TypeAlias = Literal[
+    "identical", "same content", "contained", "altered", "shared region", "shared segment", "unconfirmed"
+]
+Range: TypeAlias = tuple[float, float]  # seconds
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A place where two files differ. `what` is picture, page, footage or sound.
+
+    What only one of them has, such as a page or a stretch of footage, has no place in the other.
+    Pages count from 1. A region is (left, top, right, bottom), in the displayed file's pixels.
+    """
+
+    what: str
+    a_page: int | None = None
+    b_page: int | None = None
+    a_region: Box | None = None
+    b_region: Box | None = None
+    a_range: Range | None = None
+    b_range: Range | None = None
+
+    def swapped(self) -> "Difference":
+        return Difference(self.what, self.b_page, self.a_page, self.b_region, self.a_region, self.b_range, self.a_range)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """How the content of two files is related, wherever they lie. The fields are those of `Duplicate`."""
+
+    relation: Relation
+    a_coverage: float
+    b_coverage: float
+    a_range: Range | None = None
+    b_range: Range | None = None
+    segments: list[tuple[Range, Range]] | None = None
+    differences: list[Difference] = field(default_factory=list)
+
+    def swapped(self) -> "Verdict":
+        segments = self.segments and sorted((b, a) for a, b in self.segments)
+        differences = [each.swapped() for each in self.differences]
+        return Verdict(
+            self.relation, self.b_coverage, self.a_coverage, self.b_range, self.a_range, segments, differences
+        )
+
+    @classmethod
+    def from_json(cls, record: dict[str, Any]) -> "Verdict":
+        """The inverse of `asdict` and JSON, which has no tuples."""
+        segments = record["segments"] and [(tuple(a), tuple(b)) for a, b in record["segments"]]
+        differences = [Difference(**_with_tuples(each)) for each in record["differences"]]
+        return cls(**_with_tuples(record) | {"segments": segments, "differences": differences})
 
 
 @dataclass(frozen=True)
 class Duplicate:
     """Two files that share a picture or footage.
 
-    `relation` is identical (the same bytes), same content, contained (one is part of the other) or shared region;
-    for videos, shared segment.
     A coverage is the share of that file that the other shows. Photos have no time ranges.
+    A file is online if it is at its path now, unchanged since it was added.
     """
 
     a: Path
     b: Path
-    relation: str
+    relation: Relation
     a_coverage: float
     b_coverage: float
-    a_range: tuple[float, float] | None = None
-    b_range: tuple[float, float] | None = None
-    segments: list[tuple[tuple[float, float], tuple[float, float]]] | None = None  # each shared stretch, in a and in b
+    a_range: Range | None = None
+    b_range: Range | None = None
+    segments: list[tuple[Range, Range]] | None = None  # each shared stretch, in a and in b
+    differences: list[Difference] = field(default_factory=list)
+    a_online: bool = True
+    b_online: bool = True
+
+
+def _with_tuples(record: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in record.items()}

@@ -1,6 +1,6 @@
 """Copies among photos. The index proposes pairs, geometry aligns them, and their thumbnails must then look alike."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 import cv2
 import numpy as np
@@ -10,8 +10,7 @@ from cbindex.features.geometry import Match, project
 from cbindex.features.pixels import grey
 from cbindex.library.catalogue.files import File
 from cbindex.library.database import Database
-from cbindex.library.duplicates.decisions import is_dismissed
-from cbindex.library.duplicates.pairs import Duplicate
+from cbindex.library.duplicates.pairs import Duplicate, Verdict
 from cbindex.library.frames import Packed
 from cbindex.library.matching.pictures import verify
 from cbindex.library.signatures.encoders import RankingRequest
@@ -29,12 +28,31 @@ _ALIKE = 0.75  # correlation of one block
 _ALIKE_SHARE = 0.6  # of the blocks that have detail
 
 
-def photo_duplicates(database: Database, threads: int | None) -> list[Duplicate]:
-    """Pairs with their own evidence, never chained into groups. A blank picture is a copy of nothing."""
-    photos = {file.keyframes[0]: file for file in database.catalogue.files() if file.kind == "photo"}
-    found = in_parallel(lambda keyframe: list(copies_of(database, photos, keyframe)), photos, threads)
-    pairs = {ids: duplicate for copies in reversed(found) for ids, duplicate in copies}
-    return [pairs[ids] for ids in sorted(pairs) if not is_dismissed(database.catalogue, *ids)]
+class PhotoExaminer:
+    """An `Examiner` of photos. A blank picture is a copy of nothing."""
+
+    kind = "photo"
+    name = "photos-0"
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def propose(
+        self, new: Sequence[File], files: Mapping[int, File], threads: int | None
+    ) -> Mapping[tuple[int, int], Duplicate]:
+        photos = {file.keyframes[0]: file for file in files.values()}
+        found = in_parallel(lambda file: list(copies_of(self._database, photos, file.keyframes[0])), new, threads)
+        return {ids: pair for copies in reversed(found) for ids, pair in copies if pair.relation != "identical"}
+
+    def judge(self, a: File, b: File, clue: Duplicate) -> Verdict | None:
+        return Verdict(clue.relation, clue.a_coverage, clue.b_coverage)
+
+    def has_evidence(self, file: File) -> bool:
+        return True
+
+    def identical(self, file: File) -> Verdict | None:
+        blank = grey(self._database.catalogue.frame(file.keyframes[0]).preview).std() < _FLAT
+        return None if blank else Verdict("identical", 1.0, 1.0)
 
 
 def copies_of(

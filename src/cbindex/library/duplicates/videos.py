@@ -1,9 +1,9 @@
 """Copies among videos. Indexes propose pairs of moments, local features align them, and the tracks must then agree."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -13,8 +13,7 @@ from cbindex.features.geometry import match
 from cbindex.library.catalogue.files import File
 from cbindex.library.catalogue.videos import COLOURS, StoredVideo
 from cbindex.library.database import Database
-from cbindex.library.duplicates.decisions import is_dismissed
-from cbindex.library.duplicates.pairs import Duplicate
+from cbindex.library.duplicates.pairs import Relation, Verdict
 from cbindex.library.matching.footage import ComparedVideo, MomentPair, shared_footage, similar_moments
 from cbindex.threads import in_parallel
 from cbindex.video import cascade
@@ -29,44 +28,52 @@ METHODS = ("aligned", "cascade")
 _COLOUR_NEIGHBOURS = {"aligned": 4, "cascade": 50}
 
 
-def video_duplicates(database: Database, method: str, threads: int | None) -> list[Duplicate]:
-    """Pairs with their own evidence, never chained into groups. A blank video is a copy of nothing."""
-    if method not in METHODS:
-        raise InputError(f"unknown method {method!r} for copies of videos: choose from {', '.join(METHODS)}")
-    catalogue = database.catalogue
-    videos = {file.id: file for file in catalogue.files() if file.kind == "video" and file.keyframes}
-    if len(videos) < 2:
-        return []
-    colours = dict(_like_colours(database, list(videos.values()), _COLOUR_NEIGHBOURS[method], threads))
-    proposed = _proposals(database, videos, colours, threads) if method == "aligned" else {}
-    twins = {(a, b.id) for a, file in videos.items() for b in catalogue.files_with(file.digest) if a < b.id}
+class VideoExaminer:
+    """An `Examiner` of videos. A blank video is a copy of nothing."""
 
-    def judge(pair: Pair) -> Duplicate | None:
-        a, b = (StoredVideo(catalogue, videos[file]) for file in pair)
-        if pair in twins:
-            return _duplicate(a, b, _entirely(a, b), "identical")
-        if method == "cascade":
-            found = _by_cascade(database, a, b, colours[pair])
+    kind = "video"
+
+    def __init__(self, database: Database, method: str) -> None:
+        if method not in METHODS:
+            raise InputError(f"unknown method {method!r} for copies of videos: choose from {', '.join(METHODS)}")
+        self.name = f"videos-{method}-0"
+        self._database = database
+        self._method = method
+
+    def propose(self, new: Sequence[File], files: Mapping[int, File], threads: int | None) -> Mapping[Pair, Any]:
+        if len(files) < 2:
+            return {}
+        colours = dict(_like_colours(self._database, new, files, _COLOUR_NEIGHBOURS[self._method], threads))
+        return _proposals(self._database, new, files, colours, threads) if self._method == "aligned" else colours
+
+    def judge(self, a: File, b: File, clue: Any) -> Verdict | None:
+        ours, theirs = (StoredVideo(self._database.catalogue, file) for file in (a, b))
+        if self._method == "cascade":
+            found = _by_cascade(self._database, ours, theirs, clue)
         else:
-            found = shared_footage(ComparedVideo.of(a), ComparedVideo.of(b), proposed[pair])
-        return _duplicate(a, b, found, found.relation) if found else None
+            found = shared_footage(ComparedVideo.of(ours), ComparedVideo.of(theirs), clue)
+        return _verdict(ours, theirs, found, found.relation) if found else None
 
-    pairs = sorted(twins.union(proposed if method == "aligned" else colours))
-    found = in_parallel(judge, [pair for pair in pairs if not is_dismissed(catalogue, *pair)], threads)
-    return list(filter(None, found))
+    def has_evidence(self, file: File) -> bool:
+        return True
+
+    def identical(self, file: File) -> Verdict | None:
+        video = StoredVideo(self._database.catalogue, file)
+        return _verdict(video, video, _entirely(video, video), "identical")
 
 
-def _like_colours(database: Database, videos: list[File], k: int, threads: int | None) -> Iterator[tuple[Pair, float]]:
-    files, _, distances = database.videos.nearest(COLOURS, database.videos.colours(videos), k + 1, threads)
-    known = {file.id for file in videos}
+def _like_colours(
+    database: Database, videos: Sequence[File], known: Mapping[int, File], k: int, threads: int | None
+) -> Iterator[tuple[Pair, float]]:
+    files, _, distances = database.videos.nearest(COLOURS, database.videos.colours(list(videos)), k + 1, threads)
     for row, column in np.argwhere(distances <= cascade.SURELY_NOVEL):
         a, b = sorted((videos[row].id, int(files[row, column])))
-        if a != b and known >= {a, b}:
+        if a != b and a in known and b in known:
             yield (a, b), float(distances[row, column])
 
 
 def _proposals(
-    database: Database, videos: dict[int, File], colours: dict[Pair, float], threads: int | None
+    database: Database, new: Sequence[File], videos: Mapping[int, File], colours: dict[Pair, float], threads: int | None
 ) -> dict[Pair, list[MomentPair]]:
     def ask(file: File) -> dict[int, list[MomentPair]]:
         video = StoredVideo(database.catalogue, file)
@@ -74,7 +81,7 @@ def _proposals(
         return {other: alike for other, alike in found.items() if other != file.id and other in videos}
 
     proposed: dict[Pair, list[MomentPair]] = defaultdict(list)
-    for file, found in zip(videos, in_parallel(ask, videos.values(), threads), strict=True):
+    for file, found in zip((each.id for each in new), in_parallel(ask, new, threads), strict=True):
         for other, alike in found.items():
             proposed[min(file, other), max(file, other)] += alike if file < other else map(MomentPair.swapped, alike)
     for pair, distance in colours.items():
@@ -107,9 +114,7 @@ def _entirely(a: StoredVideo, b: StoredVideo) -> Overlap:
     return Overlap([SharedSegment(0.0, a.file.details["duration"], 0.0, b.file.details["duration"])], 1.0, 1.0)
 
 
-def _duplicate(a: StoredVideo, b: StoredVideo, found: Overlap, relation: str) -> Duplicate:
+def _verdict(a: StoredVideo, b: StoredVideo, found: Overlap, relation: Relation) -> Verdict:
     segments = [(a.clipped(each.a_start, each.a_end), b.clipped(each.b_start, each.b_end)) for each in found.segments]
     coverages = round(found.a_coverage, 3), round(found.b_coverage, 3)
-    return Duplicate(
-        a.file.path, b.file.path, relation, *coverages, a.clipped(*found.a_range), b.clipped(*found.b_range), segments
-    )
+    return Verdict(relation, *coverages, a.clipped(*found.a_range), b.clipped(*found.b_range), segments)
