@@ -1,6 +1,8 @@
+import errno
 import json
 import os
 import time
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -159,3 +161,56 @@ def test_files_are_read_on_the_workers_though_one_dies(client, tmp_path, capsys,
     assert [(line["path"], line["status"]) for line in lines] == outcomes
     with cbindex.Library(tmp_path / "a.cbi") as spread:
         assert [spread.frame(file.keyframes[0]).features.to_bytes() for file in spread.files()] == expected
+
+
+def add_with_a_failing_reader(client, folder, monkeypatch, error):
+    """Adds two photos, of which reading slow.png raises `error` on its worker."""
+    from cbindex.library.ingest import readers
+
+    def failing(read, path, *arguments):
+        if path.name == "slow.png":
+            raise error
+        return read(path, *arguments)
+
+    wrapped = [reader._replace(read=partial(failing, reader.read)) for reader in readers.READERS]
+    monkeypatch.setattr(readers, "READERS", wrapped)
+    for name, pixels in ("good.png", data.coins()), ("slow.png", data.text()):
+        Image.fromarray(pixels[:160, :160]).save(folder / name)
+    client.wait_for_workers(2)
+    with cbindex.Library() as library:
+        return distributed.add_files(client, library, folder)
+
+
+@pytest.mark.parametrize(
+    ("error", "reason"),
+    [
+        (TimeoutError("the mount is slow"), "the mount is slow"),
+        (TimeoutError(), "TimeoutError"),
+        (OSError(errno.ETIMEDOUT, "Connection timed out"), "Connection timed out"),
+        (OSError(errno.EIO, "Input/output error"), "Input/output error"),
+    ],
+)
+def test_a_file_whose_reading_fails_is_skipped_with_the_reason(client, tmp_path, monkeypatch, error, reason):
+    good, slow = add_with_a_failing_reader(client, tmp_path, monkeypatch, error)
+    assert (good.status, slow.status, slow.reason) == ("added", "skipped", reason)
+
+
+def test_a_file_that_the_workers_cannot_see_stops_the_add(client, tmp_path, monkeypatch):
+    Image.fromarray(data.coins()).save(tmp_path / "coins.png")
+    submit = client.submit
+
+    def elsewhere(task, read, path, *arguments, **options):
+        return submit(task, read, path.with_name("unmounted"), *arguments, **options)
+
+    monkeypatch.setattr(client, "submit", elsewhere)
+    with cbindex.Library() as library, pytest.raises(cbindex.InputError, match="Every worker needs it"):
+        distributed.add_files(client, library, tmp_path)
+
+
+def test_a_cancelled_task_stops_the_add(client, tmp_path, monkeypatch):
+    Image.fromarray(data.coins()).save(tmp_path / "coins.png")
+    cancelled = client.submit(time.sleep, 0.1)
+    cancelled.cancel()
+    monkeypatch.setattr(client, "submit", lambda *_, **__: cancelled)
+    with cbindex.Library() as library, pytest.raises(cbindex.CbindexError, match="Run `add` again"):
+        distributed.add_files(client, library, tmp_path)

@@ -1,7 +1,8 @@
 """Decoding and describing a library's files on a cluster. The library itself stays on this machine."""
 
+import threading
 from collections.abc import Iterable
-from contextlib import suppress
+from concurrent.futures import CancelledError
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,10 @@ from threadpoolctl import threadpool_limits
 
 from cbindex.collection.store import PathLike
 from cbindex.distributed.cluster import worker_threads
-from cbindex.errors import InputError, MediaError
+from cbindex.errors import CbindexError, InputError, MediaError
 from cbindex.extras import require
 
-_PATIENCE = 0.25  # seconds between looks for Ctrl-C
+_POLL_SECONDS = 0.25  # between looks for Ctrl-C
 
 
 def add_files(
@@ -31,19 +32,28 @@ def add_files(
 
 
 def _read_remotely(client: Any, read: Any, path: Path, settings: Any, describe: Any, _threads: int | None) -> Any:
+    """A fault of the file has it skipped, as on one machine. A fault of the cluster stops the whole `add`."""
     future = client.submit(_read, read, path, settings, describe, pure=False)
+    # Not `result(timeout=)`, whose TimeoutError cannot be told from one that the task raised.
+    done = threading.Event()
+    future.add_done_callback(lambda _: done.set())
+    while not done.wait(_POLL_SECONDS):
+        describe.check()
     try:
-        while True:
-            with suppress(TimeoutError):
-                return future.result(timeout=_PATIENCE)
-            describe.check()
+        return future.result()
     except require("distributed", "distributed").KilledWorker as error:  # dask has tried it on several by now
         raise MediaError(f"{path}: the workers died that tried to read it") from error
-    except OSError as error:  # which would pass for a fault of the file, and have it skipped
-        raise InputError(f"the cluster could not read {path}: {error}. Every worker needs it at that path") from error
+    except (OSError, CancelledError) as error:
+        if future.status == "error":
+            reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
+            raise MediaError(f"{path}: {reason}") from error
+        raise CbindexError(f"the cluster dropped the reading of {path} ({error}). Run `add` again to go on") from error
 
 
 def _read(read: Any, path: Path, settings: Any, describe: Any) -> Any:
-    path.open("rb").close()
+    try:
+        path.open("rb").close()
+    except (FileNotFoundError, NotADirectoryError, PermissionError) as error:  # the client has just read it
+        raise InputError(f"the cluster could not read {path}: {error}. Every worker needs it at that path") from error
     with threadpool_limits(1, "blas"):
         return read(path, settings, describe, 1)
