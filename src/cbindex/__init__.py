@@ -12,6 +12,7 @@ from cbindex.errors import (
     MissingIdError,
     StoreError,
 )
+from cbindex.extras import has_photos
 
 if TYPE_CHECKING:
     from cbindex.collection.collection import Collection
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from cbindex.kernels.sparse import SparseRows
     from cbindex.library import Library
 
+__version__ = "0.1.0"
 __all__ = [
     "CbindexError",
     "Collection",
@@ -36,6 +38,8 @@ __all__ = [
     "create",
     "open",
 ]
+if not has_photos():  # or `import *` and `help` would fail
+    __all__.remove("Library")
 
 # Imported at first use, so that `import cbindex` and `cbindex --help` load no numba.
 _HOMES = {

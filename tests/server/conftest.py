@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import httpx
 import numpy as np
 import pytest
-import uvicorn
+from fastapi import FastAPI
 from footage import shot
 from pictures import EDITS, save_scenes, scene
 from PIL import Image
@@ -13,11 +13,12 @@ from PIL import Image
 import cbindex
 from cbindex.media.encoding import write_video
 from cbindex.server import create_app
+from cbindex.server.running import server_for
 
 
 @contextmanager
-def _served(path, **options):
-    server = uvicorn.Server(uvicorn.Config(create_app(path, **options), log_level="warning", ws="none"))
+def _served(path, deploy=server_for, **options):
+    server = deploy(create_app(path, **options))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         thread = threading.Thread(target=server.run, args=([listener],))
@@ -35,6 +36,18 @@ def _served(path, **options):
 def served():
     """Starts a server on a free loopback port, and gives a client of it."""
     return _served
+
+
+@pytest.fixture(scope="session")
+def mounted():
+    """Deploys an application at /tools/cbi, inside another."""
+
+    def deploy(app):
+        parent = FastAPI(lifespan=app.router.lifespan_context)
+        parent.mount("/tools/cbi", app)
+        return server_for(parent)
+
+    return deploy
 
 
 @pytest.fixture(scope="session")

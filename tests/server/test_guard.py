@@ -4,7 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from cbindex.cli import main
-from cbindex.server import limits, vectors
+from cbindex.errors import InputError
+from cbindex.server import create_app, limits
+from cbindex.server.running import server_for
+from cbindex.server.vectors import routes as vectors
 
 TOKEN = "a-token-for-these-tests"
 
@@ -43,6 +46,48 @@ def test_a_token_or_its_cookie_opens_the_api(served, collection):
         assert TOKEN not in session.headers["set-cookie"]
         assert client.get("/api/info", headers={"Origin": "http://site.example"}).status_code == 403
         assert client.get("/api/info").status_code == 200
+
+
+def under_root_path(app):
+    server = server_for(app)
+    server.config.root_path = "/tools/cbi"
+    return server
+
+
+def with_own_root_path(app):
+    app.root_path = "/tools/cbi"
+    return server_for(app)
+
+
+@pytest.mark.parametrize(
+    ("deploy", "prefix"),
+    [(under_root_path, ""), (with_own_root_path, ""), (with_own_root_path, "/tools/cbi"), (None, "/tools/cbi")],
+)
+def test_the_token_is_needed_under_a_prefix(served, mounted, collection, deploy, prefix):
+    """With no prefix in the request, a proxy has stripped it."""
+    delete = f"{prefix}/api/collections/vectors/delete"
+    with served(collection.path, deploy or mounted, token=TOKEN, writable=True) as client:
+        assert client.post(delete, json={"ids": [7]}).status_code == 401
+        for path in "/api/info", "/openapi.json", "/unknown", "/page/%2e%2e/api/info", "/api/health/", "//api/info":
+            assert client.get(f"{client.base_url}{prefix}{path}").status_code == 401, path
+        for path in "/", "/page/main.js", "/api/health":
+            assert client.get(prefix + path).status_code == 200, path
+        assert 7 in collection
+
+        client.headers["Authorization"] = f"Bearer {TOKEN}"
+        assert client.get(f"{prefix}/api/info", headers={"Sec-Fetch-Site": "cross-site"}).status_code == 403
+        assert "Path=/tools/cbi;" in client.post(f"{prefix}/api/session").headers["set-cookie"]
+        assert client.post(delete, json={"ids": [7]}).json() == {"rows": 1}
+
+
+def test_a_bare_prefix_leads_to_the_page(served, collection):
+    with served(collection.path, with_own_root_path, token=TOKEN) as client:
+        assert client.get("/tools/cbi").headers["location"] == "/tools/cbi/"
+
+
+def test_an_empty_token_is_not_taken_for_none(collection):
+    with pytest.raises(InputError, match="token is empty"):
+        create_app(collection.path, token="")
 
 
 def test_a_long_body_is_refused_whether_or_not_it_says_so(client, monkeypatch):

@@ -161,3 +161,13 @@ def test_the_token_form_leads_to_an_empty_library(page, served):
             page.get_by_label("Token").fill(token)
             page.keyboard.press("Enter")
             expect(page.get_by_text(outcome)).to_be_visible()
+
+
+def test_the_page_works_under_a_prefix(page, served, mounted, archive):
+    with served(archive.path, mounted, token="a-token-for-these-tests") as client:
+        page.goto(f"{client.base_url}/tools/cbi")
+        page.get_by_label("Token").fill("a-token-for-these-tests")
+        page.keyboard.press("Enter")
+        button(page, "Search with 000.png").click()
+        expect(page.locator(".verified .name")).to_have_text(["000.png", "crop.png"])
+        expect(page.locator(".verified img").first).to_have_js_property("naturalWidth", 192)

@@ -9,7 +9,7 @@ URL = "/api/collections/vectors"
 
 
 def test_search_and_range_agree_with_brute_force(served, collection, rows, monkeypatch):
-    monkeypatch.setattr("cbindex.server.vectors._PAIRS_AT_ONCE", 2 * len(rows))
+    monkeypatch.setattr("cbindex.server.vectors.routes._PAIRS_AT_ONCE", 2 * len(rows))
     queries = rows[:5] + 0.25
     distances, body = cdist(queries, rows), {"vectors": queries.tolist()}
     with served(collection.path) as client:

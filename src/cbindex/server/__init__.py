@@ -1,4 +1,8 @@
-"""A store behind an HTTP API and a page. It needs the `server` extra."""
+"""A store behind an HTTP API and a page. It needs the `server` extra.
+
+Start at `app.py`, which puts the parts together. A request passes `guard.py`, reaches a route in `vectors/` or
+`library/`, and does its slow work through `workers.py`. `running.py` opens the socket, and `page/` is the web page.
+"""
 
 from cbindex.extras import require
 

@@ -3,15 +3,13 @@
 import json
 import os
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from fastapi import FastAPI, HTTPException, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
 from cbindex.errors import CbindexError, InputError, MissingExtraError, MissingIdError, StoreError
-
-Writer = TypeVar("Writer")
 
 
 @dataclass
@@ -44,16 +42,11 @@ def busy() -> HTTPException:
     return HTTPException(503, "the server is busy: try again in a moment", {"Retry-After": "1"})
 
 
-def for_writing(writer: Writer | None) -> Writer:
-    if writer is None:
-        raise HTTPException(403, "this server is read-only: start it with --write to allow changes")
-    return writer
-
-
 def explain_errors(app: FastAPI) -> None:
     @app.exception_handler(CbindexError)
     async def refused(_: Request, error: CbindexError) -> Json:
-        return Json(Problem(str(error)), next(status for kind, status in _STATUSES.items() if isinstance(error, kind)))
+        status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+        return Json(Problem(str(error)), status)
 
     @app.exception_handler(RequestValidationError)
     async def malformed(_: Request, error: RequestValidationError) -> Json:

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import hmac
 import ipaddress
+import time
 from functools import lru_cache
 from urllib.parse import urlsplit
 
@@ -25,6 +26,7 @@ _HEADERS = [
     (b"x-content-type-options", b"nosniff"),
     (b"cache-control", b"private, no-cache"),  # another store at this address has other files under the same ids
 ]
+_OTHER_SITE = "pages of other sites may not use this server"
 
 
 def is_loopback(host: str) -> bool:
@@ -40,50 +42,77 @@ def cookie_for(token: str) -> tuple[str, str]:
     return f"cbindex-{digest[:8]}", digest[8:]
 
 
-class Guard:
-    """ASGI middleware. A request counts as pending until its answer starts, so a long download holds no place."""
+def prefix_of(scope: Scope) -> str:
+    """The path under which a proxy or a parent application shows this one, or nothing."""
+    return str(scope.get("root_path", "")).rstrip("/")
 
-    def __init__(self, app: ASGIApp, token: str | None) -> None:
-        self._app, self._token, self._pending = app, token, set[int]()
+
+class Guard:
+    """ASGI middleware. Every path but the `public` ones needs the token, and a place among the pending requests.
+
+    Reads and writes are counted apart, so that writes that wait for another process keep no search out. A request
+    is pending until its answer starts, so a long download holds no place.
+    """
+
+    def __init__(self, app: ASGIApp, token: str | None, public: frozenset[str]) -> None:
+        self._app = app
+        self._token = token
+        self._public = public
+        self._pending_reads: set[int] = set()
+        self._pending_writes: set[int] = set()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
+        if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
+        pending = self._pending_writes if _is_write(scope) else self._pending_reads
 
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
-                self._pending.discard(id(scope))
+                pending.discard(id(scope))
                 message["headers"] = [*message["headers"], *_HEADERS]
             await send(message)
 
         headers = Headers(scope=scope)
         try:
-            self._admit(scope["path"], headers)
+            self._check_origin(headers)
             receive = _bounded(receive, headers)
+            if _route_path(scope) not in self._public:
+                self._check_access(headers)
+                if len(pending) >= limits.PENDING_REQUESTS:
+                    raise busy()
+                pending.add(id(scope))
         except HTTPException as refusal:
             answer = Json(Problem(refusal.detail), refusal.status_code, refusal.headers)
             return await answer(scope, receive, send_guarded)
-        self._pending.add(id(scope))
         try:
             await self._app(scope, receive, send_guarded)
         finally:
-            self._pending.discard(id(scope))
+            pending.discard(id(scope))
 
-    def _admit(self, path: str, headers: Headers) -> None:
+    def _check_origin(self, headers: Headers) -> None:
         host = headers.get("host", "").lower()
         if not self._token and not _names_loopback(host):  # a site that points its own name at this machine
             raise HTTPException(403, "without a token, this server answers only to localhost and loopback addresses")
-        is_api = path.startswith("/api/")
-        foreign = "origin" in headers and headers["origin"].lower().partition("://")[2] != host
-        if foreign or (is_api and headers.get("sec-fetch-site") in ("cross-site", "same-site")):
-            raise HTTPException(403, "pages of other sites may not use this server")
-        if not is_api or path == "/api/health":
-            return
-        if self._token and not _knows(self._token, headers):
+        if "origin" in headers and headers["origin"].lower().partition("://")[2] != host:
+            raise HTTPException(403, _OTHER_SITE)
+
+    def _check_access(self, headers: Headers) -> None:
+        if headers.get("sec-fetch-site") in ("cross-site", "same-site"):  # as for an <img>, which sends no Origin
+            raise HTTPException(403, _OTHER_SITE)
+        if self._token and not _has_token(self._token, headers):
             detail = "this server needs its token: send the header Authorization: Bearer TOKEN"
             raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
-        if len(self._pending) >= limits.PENDING_REQUESTS:
-            raise busy()
+
+
+def _route_path(scope: Scope) -> str:
+    """The path that the router sees. Some servers leave the prefix in the scope's path, and others strip it."""
+    path: str = scope["path"]
+    rest = path.removeprefix(scope.get("root_path", ""))
+    return rest if rest[:1] in ("", "/") else path
+
+
+def _is_write(scope: Scope) -> bool:
+    return scope.get("method") in ("PUT", "DELETE") or scope["path"].endswith(("/upsert", "/delete"))
 
 
 @lru_cache(16)
@@ -94,7 +123,7 @@ def _names_loopback(host: str) -> bool:
         return False
 
 
-def _knows(token: str, headers: Headers) -> bool:
+def _has_token(token: str, headers: Headers) -> bool:
     scheme, _, given = headers.get("authorization", "").partition(" ")
     if scheme.lower() != "bearer":
         name, token = cookie_for(token)
@@ -103,22 +132,29 @@ def _knows(token: str, headers: Headers) -> bool:
 
 
 def _bounded(receive: Receive, headers: Headers) -> Receive:
-    """Refuses a body that is too long: at once if it says so, and otherwise when it gets there."""
+    """Refuses a body that comes too slowly or is too long: at once if it says so, and otherwise when it gets there."""
     most = limits.UPLOAD_BYTES if headers.get("content-type", "").startswith("multipart/") else limits.JSON_BYTES
-    received, complete = 0, False
+    start = time.monotonic()
+    received = 0
+    complete = False
 
     def check(size: int) -> None:
         if size > most:
             raise HTTPException(413, f"the request is over the limit of {most >> 20} MiB: send less at a time")
 
+    def seconds_left() -> float:
+        lag = time.monotonic() - start - received / limits.LEAST_BYTES_PER_SECOND
+        return limits.SILENT_SECONDS - max(lag, 0)
+
     async def receive_bounded() -> Message:
         nonlocal received, complete
         try:
-            async with asyncio.timeout(None if complete else limits.SILENT_SECONDS):
+            async with asyncio.timeout(None if complete else seconds_left()):
                 message = await receive()
         except TimeoutError:
             raise HTTPException(408, "the upload has stalled") from None
-        received, complete = received + len(message.get("body", b"")), not message.get("more_body")
+        received += len(message.get("body", b""))
+        complete = not message.get("more_body")
         check(received)
         return message
 

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Annotated, Literal
 
 import numpy as np
-from fastapi import FastAPI, Query, UploadFile
+from fastapi import FastAPI, Query, Request, UploadFile
 from PIL import Image
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -16,13 +16,13 @@ from cbindex.library import Hit, Library
 from cbindex.media.images import Box
 from cbindex.server import limits
 from cbindex.server.answers import Json
-from cbindex.server.files import Id, Kind
-from cbindex.server.workers import Workers
+from cbindex.server.library.files import Id, Kind
+from cbindex.server.workers import ReadQueue
 
 _NUMBER = r"-?[0-9]{1,9}(\.[0-9]+)?"
 
 
-class Question(BaseModel):
+class PictureQuery(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     k: int = Field(10, ge=1, le=limits.PICTURE_HITS, description="The most hits, also within a radius")
@@ -62,49 +62,50 @@ class Found:
     hits: list[ShownHit]
 
 
-def add_routes(app: FastAPI, library: Library, workers: Workers) -> None:
+def add_routes(app: FastAPI, library: Library, reads: ReadQueue) -> None:
     @app.post("/api/search", response_model=Found)
     async def search(
-        question: Annotated[Question, Query()],
+        request: Request,
+        asked: Annotated[PictureQuery, Query()],
         image: UploadFile | None = None,
         positives: list[UploadFile] | None = None,
         negatives: list[UploadFile] | None = None,
     ) -> Json:
         """The photos and shots most like an uploaded `image` or a stored `keyframe`, and like further examples."""
-        return await workers.run(lambda: Json(_search(library, question, image, positives or (), negatives or ())))
+        return await reads.run(request, lambda: _search(library, asked, image, positives or (), negatives or ()))
 
 
 def _search(
     library: Library,
-    question: Question,
+    asked: PictureQuery,
     image: UploadFile | None,
     positives: Sequence[UploadFile],
     negatives: Sequence[UploadFile],
-) -> Found:
-    if image is not None and question.keyframe is not None:
+) -> Json:
+    if image is not None and asked.keyframe is not None:
         raise InputError("give an image or a keyframe, not both")
-    if max(len(positives) + len(question.positive), len(negatives) + len(question.negative)) > limits.EXAMPLES:
+    if max(len(positives) + len(asked.positive), len(negatives) + len(asked.negative)) > limits.EXAMPLES:
         raise InputError(f"give at most {limits.EXAMPLES} positive examples, and as many negative ones")
-    if question.signature and not set(question.signature) <= set(kept := library.signatures):
+    if asked.signature and not set(asked.signature) <= set(kept := library.signatures):
         raise InputError(f"this library keeps only the signatures {', '.join(kept)}: see `cbindex add --signature`")
     # As a frame, an upload is read as a picture or not at all: it never reaches a video decoder.
-    query = question.keyframe if image is None else image.file.read()
-    if query is None and not positives and not question.positive:
+    query = asked.keyframe if image is None else image.file.read()
+    if query is None and not positives and not asked.positive:
         raise InputError("upload a picture in the multipart field `image`, or name a `keyframe`")
-    collections = [library.collection(name) for name in question.signature] if len(library) else []
-    if question.index and any(question.index not in each.indexes for each in collections):
-        remedy = f"`cbindex add --signature NAME:index={question.index}` builds it"
-        raise InputError(f"that signature has no index {question.index!r}: {remedy}")
+    collections = [library.collection(name) for name in asked.signature] if len(library) else []
+    if asked.index and any(asked.index not in each.indexes for each in collections):
+        remedy = f"`cbindex add --signature NAME:index={asked.index}` builds it"
+        raise InputError(f"that signature has no index {asked.index!r}: {remedy}")
     hits = library.search(
-        None if query is None else library.frame(query, question.box),
-        signature=question.signature,
-        positives=[*question.positive, *(library.frame(each.file.read()) for each in positives)],
-        negatives=[*question.negative, *(library.frame(each.file.read()) for each in negatives)],
-        method=question.method or ("any" if any(each.sparse for each in collections) else "svm"),
-        **question.model_dump(include={"k", "index", "radius", "recall", "distinct"}),
+        None if query is None else library.frame(query, asked.box),
+        signature=asked.signature,
+        positives=[*asked.positive, *(library.frame(each.file.read()) for each in positives)],
+        negatives=[*asked.negative, *(library.frame(each.file.read()) for each in negatives)],
+        method=asked.method or ("any" if any(each.sparse for each in collections) else "svm"),
+        **asked.model_dump(include={"k", "index", "radius", "recall", "distinct"}),
     )
     files = ((hit, library.file(hit.file)) for hit in hits)
-    return Found([ShownHit(**vars(hit), kind=file.kind, size=file.size) for hit, file in files])
+    return Json(Found([ShownHit(**vars(hit), kind=file.kind, size=file.size) for hit, file in files]))
 
 
 def warm(library: Library) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from fastapi import FastAPI
+from fastapi import FastAPI, Request
 
 from cbindex.collection.collection import Collection
 from cbindex.collection.hits import Hits
@@ -12,8 +12,8 @@ from cbindex.collection.store import Store
 from cbindex.errors import InputError, MissingIdError, StoreError
 from cbindex.kernels.sparse import SparseRows, starts_of
 from cbindex.server import limits
-from cbindex.server.answers import Json, for_writing
-from cbindex.server.vector_models import (
+from cbindex.server.answers import Json
+from cbindex.server.vectors.models import (
     Changed,
     NearestQueries,
     Neighbours,
@@ -25,38 +25,37 @@ from cbindex.server.vector_models import (
     StoreInfo,
     Vector,
 )
-from cbindex.server.workers import Workers
+from cbindex.server.workers import ReadQueue, WriteQueue
 from cbindex.threads import slices
 
 _PAIRS_AT_ONCE = 4_000_000  # of query and row: the most hits that a range holds before its limit is checked
 
 
-def add_routes(app: FastAPI, store: Store, writer: Store | None, workers: Workers) -> None:
+def add_routes(app: FastAPI, store: Store, reads: ReadQueue, writes: WriteQueue[Store]) -> None:
     @app.post("/api/collections/{name}/search", response_model=Neighbours)
-    async def search(name: str, queries: NearestQueries) -> Json:
+    async def search(request: Request, name: str, queries: NearestQueries) -> Json:
         """The k nearest rows of each vector. Exact, unless `recall` or an approximate `index` is given."""
-        return await workers.run(lambda: _answer(_collection(store, name), queries))
+        return await reads.run(request, lambda: _answer(_collection(store, name), queries))
 
     @app.post("/api/collections/{name}/range", response_model=Neighbours)
-    async def within(name: str, queries: RangeQueries) -> Json:
+    async def within(request: Request, name: str, queries: RangeQueries) -> Json:
         """All rows within `radius` of each vector."""
-        return await workers.run(lambda: _answer(_collection(store, name), queries))
+        return await reads.run(request, lambda: _answer(_collection(store, name), queries))
 
     @app.post("/api/collections/{name}/upsert")
-    def upsert(name: str, rows: Rows) -> Changed:
+    async def upsert(request: Request, name: str, rows: Rows) -> Changed:
         """Add rows, or replace those with these ids. Either all go in or none does."""
-        collection = _collection(for_writing(writer), name)
-        return Changed(len(collection.upsert(_rows(collection, rows.vectors), rows.ids, rows.metadata)))
+        return await writes.run(request, lambda store: _upsert(_collection(store, name), rows))
 
     @app.post("/api/collections/{name}/delete")
-    def delete(name: str, rows: RowIds) -> Changed:
+    async def delete(request: Request, name: str, rows: RowIds) -> Changed:
         """Delete rows. Unknown ids are passed over."""
-        return Changed(_collection(for_writing(writer), name).delete(rows.ids))
+        return await writes.run(request, lambda store: Changed(_collection(store, name).delete(rows.ids)))
 
     @app.get("/api/info", response_model=StoreInfo)
     def info() -> Json:
         collections = [store[name].info() for name in store.names]
-        return Json(StoreInfo("vectors", store.path.name, writer is not None, collections))
+        return Json(StoreInfo("vectors", store.path.name, writes.enabled, collections))
 
 
 def _collection(store: Store, name: str) -> Collection:
@@ -66,6 +65,11 @@ def _collection(store: Store, name: str) -> Collection:
         if name in store:
             raise
         raise MissingIdError(str(error)) from None
+
+
+def _upsert(collection: Collection, rows: Rows) -> Changed:
+    ids = collection.upsert(_rows(collection, rows.vectors), rows.ids, rows.metadata)
+    return Changed(len(ids))
 
 
 def _rows(collection: Collection, vectors: Sequence[Vector]) -> Any:
@@ -85,12 +89,14 @@ def _rows(collection: Collection, vectors: Sequence[Vector]) -> Any:
 def _answer(collection: Collection, queries: NearestQueries | RangeQueries) -> Json:
     results = [one for hits in _batches(collection, queries) for one in (hits if hits.is_batch else [hits])]
     metadata = [collection.metadata(one.ids) for one in results] if queries.metadata else None
-    ids, distances = [one.ids.tolist() for one in results], [one.distances.tolist() for one in results]
+    ids = [one.ids.tolist() for one in results]
+    distances = [one.distances.tolist() for one in results]
     return Json(Neighbours(ids, distances, metadata, all(one.exact for one in results)))
 
 
 def _batches(collection: Collection, queries: NearestQueries | RangeQueries) -> Iterator[Hits]:
-    vectors, options = queries.vectors, _options(queries)
+    vectors = queries.vectors
+    options = _options(queries)
     if isinstance(queries, NearestQueries):
         _check_size(len(vectors) * queries.k, "a smaller k")
         alone = len(vectors) == 1 and isinstance(vectors[0], list)  # a collection has a shorter path for that
@@ -99,7 +105,8 @@ def _batches(collection: Collection, queries: NearestQueries | RangeQueries) -> 
     found = 0
     for part in slices(len(vectors), max(1, _PAIRS_AT_ONCE // max(1, len(collection)))):
         hits = collection.range(_rows(collection, vectors[part]), queries.radius, **options)
-        _check_size(found := found + hits.ids.size, "a smaller radius")
+        found += hits.ids.size
+        _check_size(found, "a smaller radius")
         yield hits
 
 

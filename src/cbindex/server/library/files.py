@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
-from fastapi import FastAPI, Query, Response
+from fastapi import FastAPI, Query, Request, Response
 from fastapi.responses import FileResponse
 from PIL import Image
 from pydantic import Field
@@ -18,8 +18,8 @@ from cbindex.library import File, Keyframe, Library
 from cbindex.library.catalogue.files import Stamp
 from cbindex.media.images import read_image
 from cbindex.server import limits
-from cbindex.server.answers import Json, for_writing
-from cbindex.server.workers import Workers
+from cbindex.server.answers import Json
+from cbindex.server.workers import ReadQueue, WriteQueue
 
 Id: TypeAlias = Annotated[int, Field(ge=0, lt=2**53)]
 Kind: TypeAlias = Annotated[str, Field(description="photo or video")]
@@ -69,17 +69,18 @@ class LibraryInfo:
     signatures: list[str]
 
 
-def add_routes(app: FastAPI, library: Library, writer: Library | None, workers: Workers) -> None:
+def add_routes(app: FastAPI, library: Library, reads: ReadQueue, writes: WriteQueue[Library]) -> None:
     @app.get("/api/info", response_model=LibraryInfo)
     def info() -> Json:
         counts = len(library), library.keyframe_count
-        return Json(LibraryInfo("library", library.path.name, writer is not None, *counts, list(library.signatures)))
+        return Json(LibraryInfo("library", library.path.name, writes.enabled, *counts, list(library.signatures)))
 
     @app.get("/api/files", response_model=Listing)
     def files(start: Id = 0, limit: Annotated[int, Query(ge=1, le=limits.FILES_PER_PAGE)] = 60) -> Json:
         """The files in the order in which they were added."""
         page = list(islice(library.files(start), limit + 1))
-        return Json(Listing(list(map(ShownFile.of, page[:limit])), page[limit].id if page[limit:] else None))
+        following = page[limit].id if len(page) > limit else None
+        return Json(Listing(list(map(ShownFile.of, page[:limit])), following))
 
     @app.get("/api/files/{file}", response_model=DetailedFile)
     def details(file: Id) -> Json:
@@ -88,9 +89,9 @@ def add_routes(app: FastAPI, library: Library, writer: Library | None, workers: 
         return Json(DetailedFile(**vars(ShownFile.of(found)), keyframes=list(map(library.keyframe, found.keyframes))))
 
     @app.delete("/api/files/{file}", status_code=204)
-    def forget(file: Id) -> None:
+    async def forget(request: Request, file: Id) -> None:
         """Take a file out of the library. The file itself stays."""
-        for_writing(writer).remove(library.file(file).path)
+        await writes.run(request, lambda writer: writer.remove(writer.file(file).path))
 
     @app.get("/api/files/{file}/media", response_class=Response, responses=_MEDIA)
     def media(file: Id) -> Response:
@@ -103,9 +104,10 @@ def add_routes(app: FastAPI, library: Library, writer: Library | None, workers: 
         return Response(library.thumbnail(keyframe), media_type="image/jpeg")
 
     @app.get("/api/keyframes/{keyframe}/preview", response_class=Response, responses=_JPEG)
-    async def preview(keyframe: Id) -> Response:
+    async def preview(request: Request, keyframe: Id) -> Response:
         """A larger JPEG of a photo, whatever its format. A video, or a photo that is away, gives the thumbnail."""
-        return Response(await workers.run(lambda: _preview(library, keyframe)), media_type="image/jpeg")
+        jpeg = await reads.run(request, lambda: _preview(library, keyframe))
+        return Response(jpeg, media_type="image/jpeg")
 
 
 def _original(file: File) -> Path:
@@ -127,6 +129,7 @@ def _preview(library: Library, keyframe: int) -> bytes:
     if file.kind == "photo":
         with suppress(MediaError, MissingIdError):
             pixels = read_image(_original(file), _PREVIEW_SIDE).pixels
-            Image.fromarray(pixels).save(encoded := io.BytesIO(), "JPEG", quality=85)
+            encoded = io.BytesIO()
+            Image.fromarray(pixels).save(encoded, "JPEG", quality=85)
             return encoded.getvalue()
     return library.thumbnail(keyframe)

@@ -6,16 +6,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated
 
-from fastapi import FastAPI, Query
-from fastapi.concurrency import run_in_threadpool
+from fastapi import FastAPI, Query, Request
 
 from cbindex.errors import InputError
 from cbindex.library import Duplicate, Library
 from cbindex.server import limits
-from cbindex.server.answers import Json, for_writing
-from cbindex.server.files import Id, ShownFile
+from cbindex.server.answers import Json
+from cbindex.server.library.files import Id, ShownFile
+from cbindex.server.workers import WriteQueue
 
-_PATIENCE_SECONDS = 10
+_WAIT_SECONDS = 10  # before a 202: longer means fewer requests, but a proxy may give up on one
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,21 +33,25 @@ class Pairs:
     total: int | None
 
 
-class _Survey:
+class _LatestDuplicates:
     """The latest search for duplicates. Only the event loop touches it."""
 
     def __init__(self, library: Library) -> None:
-        self._library, self._thread = library, ThreadPoolExecutor(1, "cbindex-duplicates")
+        self._library = library
+        self._thread = ThreadPoolExecutor(1, "cbindex-duplicates")
         self._search: Future[list[Pair]] | None = None
-        self._version, self._delivered = -1, True
+        self._version = -1  # of the store, when that search began
+        self._delivered = True
 
     async def pairs(self) -> list[Pair] | None:
         """A finished search is delivered at least once, or none would be while another process keeps adding."""
         version = self._library.store.version
         if self._search is None or (self._delivered and version != self._version):
-            self._search, self._version, self._delivered = self._thread.submit(self._find), version, False
+            self._search = self._thread.submit(self._find)
+            self._version = version
+            self._delivered = False
         search = self._search
-        await asyncio.wait([asyncio.wrap_future(search)], timeout=_PATIENCE_SECONDS)
+        await asyncio.wait([asyncio.wrap_future(search)], timeout=_WAIT_SECONDS)
         if not search.done():
             return None
         self._delivered = True
@@ -73,24 +77,24 @@ class _Survey:
         return pairs
 
 
-def add_routes(app: FastAPI, library: Library, writer: Library | None) -> None:
-    survey = _Survey(library)
+def add_routes(app: FastAPI, library: Library, writes: WriteQueue[Library]) -> None:
+    latest = _LatestDuplicates(library)
 
     @app.get("/api/duplicates", response_model=Pairs, responses={202: {"model": Pairs, "description": "Ask again"}})
     async def duplicates(start: Id = 0, limit: Annotated[int, Query(ge=1, le=limits.FILES_PER_PAGE)] = 100) -> Json:
         """Pairs of copies. In a large library the answer is 202 until the search has finished."""
-        if (pairs := await survey.pairs()) is None:
+        if (pairs := await latest.pairs()) is None:
             return Json(Pairs([], None), 202)
         return Json(Pairs(pairs[start : start + limit], len(pairs)))
 
     @app.put("/api/not-a-copy/{a}/{b}", status_code=204)
-    async def dismiss(a: Id, b: Id) -> None:
+    async def dismiss(request: Request, a: Id, b: Id) -> None:
         """Keep two files off the list of duplicates."""
         version = library.store.version
-        await run_in_threadpool(for_writing(writer).not_a_copy, a, b)
-        survey.dismiss({a, b}, version)
+        await writes.run(request, lambda writer: writer.not_a_copy(a, b))
+        latest.dismiss({a, b}, version)
 
     @app.delete("/api/not-a-copy/{a}/{b}", status_code=204)
-    def restore(a: Id, b: Id) -> None:
+    async def restore(request: Request, a: Id, b: Id) -> None:
         """Let two files be listed as duplicates again."""
-        for_writing(writer).not_a_copy(a, b, undo=True)
+        await writes.run(request, lambda writer: writer.not_a_copy(a, b, undo=True))

@@ -1,0 +1,1 @@
+"""The routes of a store of vectors, in `routes.py`. `models.py` has the shapes of their requests and answers."""
