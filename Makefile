@@ -1,32 +1,47 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-PYTEST := $(BIN)/python -m pytest -q -n auto --dist loadfile
+PYTEST := python -m pytest -q -n auto --dist loadfile
+EXHAUSTIVE := -m "exhaustive or not exhaustive"
 
-.PHONY: demo test test-all stress test-wheel lint
+# The ends of what we support. The newest is the last Python for which every extra has wheels.
+PYTHON_oldest ?= 3.11
+PYTHON_newest ?= 3.14
+ENVS ?= .venvs
+UV := $(ENVS)/uv/bin/uv
+FOR_ENV = --quiet --python $(@D) --only-binary :all:
+
+.PHONY: demo test test-all stress test-oldest test-newest first-run newest-python lint
 
 demo: $(VENV)/demo.installed
 	$(BIN)/python examples/demo.py $(if $(PHOTOS),"$(PHOTOS)")
 
 test: $(VENV)/dev.installed
-	$(PYTEST)
+	$(BIN)/$(PYTEST)
 
 test-all: $(VENV)/dev.installed
-	$(PYTEST) -m "exhaustive or not exhaustive"
+	$(BIN)/$(PYTEST) $(EXHAUSTIVE)
 
 # Fifty times the histories, kills, contention and fuzzing, then the contract with numba's bounds checks on.
 stress: $(VENV)/dev.installed
 	$(BIN)/python -m bench.reliability.stress
 
-# The wheel, built from the sdist, runs the demo in a new environment outside the checkout.
-test-wheel:
-	work=$$(mktemp -d) && trap 'rm -rf "$$work"' EXIT && unset PYTHONPATH && \
-	$(PYTHON) -m venv "$$work/venv" && \
-	"$$work/venv/bin/python" -m pip install --quiet build && \
-	"$$work/venv/bin/python" -m build --outdir "$$work" . && \
-	cp examples/demo.py "$$work" && cd "$$work" && \
-	venv/bin/python -m pip install --quiet --no-compile "$$(echo cbindex-*.whl)[video]" scikit-image && \
-	venv/bin/cbindex --version && venv/bin/python demo.py
+# The oldest Python with the lowest versions that pyproject.toml allows, and the newest Python with the newest.
+# ALL=1 adds the tests of test-all.
+test-oldest test-newest: test-%: $(ENVS)/%/installed
+	PYTHONPATH="$(CURDIR)/src" $(ENVS)/$*/bin/$(PYTEST) $(if $(ALL),$(EXHAUSTIVE))
+
+# The demo and the README's examples, as a new user gets them. One of the four: make first-run-newest-wheel.
+first-run: first-run-oldest-wheel first-run-oldest-git first-run-newest-wheel first-run-newest-git
+
+first-run-%-wheel: $(UV)
+	UV=$(abspath $(UV)) .ci/first-run $(PYTHON_$*) wheel
+
+first-run-%-git: $(UV)
+	UV=$(abspath $(UV)) .ci/first-run $(PYTHON_$*) git
+
+newest-python:
+	@echo $(PYTHON_newest)
 
 lint: $(VENV)/dev.installed
 	$(BIN)/ruff check .
@@ -37,4 +52,21 @@ lint: $(VENV)/dev.installed
 $(VENV)/%.installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
+
+# uv resolves to the lowest versions, and fetches a Python that is not on PATH.
+$(UV):
+	$(PYTHON) -m venv $(ENVS)/uv
+	$(ENVS)/uv/bin/python -m pip install --quiet uv
+
+# The floors are resolved without the test tools, which have none.
+$(ENVS)/oldest/installed: pyproject.toml | $(UV)
+	$(UV) venv --quiet --clear --python $(PYTHON_oldest) $(@D)
+	$(UV) pip compile $(FOR_ENV) pyproject.toml --extra demo --resolution lowest-direct --output-file $(@D)/floors.txt
+	$(UV) pip install $(FOR_ENV) -r pyproject.toml --extra dev --constraints $(@D)/floors.txt
+	touch $@
+
+$(ENVS)/newest/installed: pyproject.toml | $(UV)
+	$(UV) venv --quiet --clear --python $(PYTHON_newest) $(@D)
+	$(UV) pip install $(FOR_ENV) -r pyproject.toml --extra dev
 	touch $@

@@ -11,6 +11,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from cbindex import __version__
 from cbindex.cli.frame import UsageError, Verbs
 from cbindex.cli.output import Output, notices_on_stderr
 from cbindex.errors import CbindexError
@@ -51,16 +52,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="cbindex", description="Index and search photos, videos and vectors.")
-    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
+    parser.add_argument("--version", action="version", version=f"cbindex {__version__}")
     verbs = Verbs(parser)
     for group in _GROUPS:
         importlib.import_module(f"{__name__}.{group}").register(verbs)
     return parser
-
-
-class _ShowVersion(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
-        from importlib.metadata import version  # slow to import, so not for every run
-
-        print("cbindex", version("cbindex"))
-        parser.exit()

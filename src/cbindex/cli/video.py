@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from cbindex.cli.frame import UsageError, Verbs, positive_int, setting
 from cbindex.cli.output import Output
+from cbindex.extras import require
 
 if TYPE_CHECKING:
     from cbindex.media.video import Frame
@@ -48,8 +49,6 @@ def _shots(args: argparse.Namespace, output: Output) -> None:
 
 
 def _summary(args: argparse.Namespace) -> Sequence["Span"]:
-    from PIL import Image
-
     from cbindex.video.summary import COVERAGE, ContactSheet, summarise
 
     if args.sheet and args.sheet.suffix.lower() not in (".jpg", ".jpeg", ".png"):
@@ -60,7 +59,8 @@ def _summary(args: argparse.Namespace) -> Sequence["Span"]:
 
     def keep(frame: "Frame") -> None:
         if args.images:
-            Image.fromarray(frame.picture()).save(args.images / f"{args.video.stem}-{frame.number:06}.jpg", quality=90)
+            picture = require("PIL.Image", "photos").fromarray(frame.picture())
+            picture.save(args.images / f"{args.video.stem}-{frame.number:06}.jpg", quality=90)
         if args.sheet:
             sheet.add(frame)
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from llvmlite.binding import get_host_cpu_name
 
+from cbindex import __version__
 from cbindex.errors import InputError
 from cbindex.evaluation.comparison.answers import exact_answers
 from cbindex.evaluation.comparison.contender import Contender
@@ -186,7 +187,8 @@ def _named(contender: Contender, *identity: object) -> str:
 
 
 def _environment(problem: Problem, contenders: list[Contender]) -> dict[str, Any]:
-    versions = {"Python": platform.python_version()} | {name: version(name) for name in ("cbindex", "numpy", "numba")}
+    versions = {"Python": platform.python_version(), "cbindex": __version__}
+    versions |= {name: version(name) for name in ("numpy", "numba")}
     for contender in contenders:
         versions |= contender.versions()
     usual = default_contenders()

@@ -6,3 +6,7 @@
   that those of two pictures line up.
 - A set of regions: `regions.py`.
 """
+
+from cbindex.extras import require_photos
+
+require_photos()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from numbers import Integral
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -11,13 +11,12 @@ from sklearn.utils.validation import check_is_fitted, check_scalar, validate_dat
 
 from cbindex.arrays import Array, Sparse
 from cbindex.errors import InputError
-from cbindex.features.local import LocalFeatures
-from cbindex.features.words import train_vocabulary
 from cbindex.learning.correspondence import fit_correspondence
 from cbindex.learning.topics import fit_plsa
-from cbindex.library.frames import Decoded, Settings
-from cbindex.media.images import read_image
 from cbindex.threads import in_parallel
+
+if TYPE_CHECKING:  # `VisualWords` alone needs the photos extra, so it imports what it needs when it runs
+    from cbindex.features.local import LocalFeatures
 
 
 class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -93,6 +92,8 @@ class VisualWords(_Transformer):
         self.n_words, self.random_state = n_words, random_state
 
     def fit(self, X: Iterable[Any], y: Any = None) -> Self:
+        from cbindex.features.words import train_vocabulary
+
         self._check_sizes()
         descriptors = np.concatenate([each.descriptors for each in _features(X)])
         self.vocabulary_ = train_vocabulary(descriptors, self.n_words, seed=self._seed())
@@ -113,7 +114,11 @@ class VisualWords(_Transformer):
         return tags
 
 
-def _features(pictures: Iterable[Any]) -> list[LocalFeatures]:
+def _features(pictures: Iterable[Any]) -> list["LocalFeatures"]:
+    from cbindex.features.local import LocalFeatures
+    from cbindex.library.frames import Decoded, Settings
+    from cbindex.media.images import read_image
+
     def of(picture: Any) -> LocalFeatures:
         if isinstance(picture, LocalFeatures):
             return picture

@@ -8,3 +8,7 @@ Start at `shots.py`, whose one pass over a file feeds everything else.
   and `copies.py` says what they share. `cascade.py` is a published alternative.
 - Similar shots: `similarity.py`, with `subshots.py`.
 """
+
+from cbindex.extras import require_photos
+
+require_photos()
