@@ -213,3 +213,24 @@ def test_the_columns_of_queries_are_matched_to_those_of_the_data(tmp_path):
                 np.testing.assert_array_equal(load_problem(data, asked).queries, QUERIES)
     with pytest.raises(InputError, match="not those of the data"):
         load_problem(rows, queries.add_suffix("x"))
+
+
+def test_speed_is_that_of_the_fastest_pass_counted_in_queries(tmp_path, monkeypatch):
+    timed = trial._timed
+    seconds = iter([4.0, 2.0, 5.0])
+    monkeypatch.setattr(trial, "_timed", lambda *given, **named: timed(*given, **named)._replace(seconds=next(seconds)))
+    monkeypatch.setattr(Partial, "ladders", lambda *_: [[{"right": 10}]])
+    (point,) = compare(PROBLEM, tmp_path, [Partial()], [Workload(batch=7)], isolate=False, budget=None).points
+    assert point.qps == len(QUERIES) / 2
+
+
+def test_other_rows_are_measured_afresh(tmp_path):
+    for rows in ROWS, ROWS[::-1]:
+        calls.clear()
+        assert compare(Problem(rows, QUERIES), tmp_path, [Partial()], **QUICK).points[-1].recall == 1
+        assert "build" in calls
+
+
+def test_a_structure_is_given_the_filter_and_the_radius(tmp_path):
+    results = compare(PROBLEM, tmp_path, ["flat"], [Workload(share=0.25), Workload(radius=2.0)], **QUICK)
+    assert results.distinct("recall") == [1]

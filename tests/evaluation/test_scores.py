@@ -4,7 +4,6 @@ from PIL import Image
 from sklearn.metrics import average_precision_score
 
 from cbindex.errors import InputError
-from cbindex.evaluation import ground_truth
 from cbindex.evaluation.plots import plot_eleven_point
 from cbindex.evaluation.scores import index_recall, judge, score
 
@@ -51,31 +50,10 @@ def test_index_recall_accepts_ties_but_not_repeats_or_filler(unit):
         assert index_recall(np.array([ids]), unit * np.array([distances]), exact) == expected
 
 
-def test_ground_truth_from_folders_and_numbers(tmp_path):
-    a3, a4, b7 = (str(tmp_path / name) for name in ("a/2020-3.jpg", "a/2020-4.jpg", "b/2020-7.jpg"))
-    assert ground_truth.from_folders([a3, a4, b7]).relevant == {a3: {a3, a4}, a4: {a3, a4}, b7: {b7}}
-    assert ground_truth.from_groups_of([a3, a4, b7]).relevant == {a3: {a3}, a4: {a4, b7}, b7: {a4, b7}}
-    with pytest.raises(InputError, match=r"cat\.jpg has none"):
-        ground_truth.from_groups_of(["cat.jpg"])
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "path,group,copies\nx/a b.jpg,cat,1\nc.jpg,cat,\n",
-        '\ufeffOur labels;;\r\n\r\nLabel; File Name;Copies\r\nCat;"x\\a b.jpg";1\r\n;;\r\ncat ;c.jpg\r\n',
-        "query\trelevant\tcopies\nc.jpg\tx/a b.jpg\t1\nc.jpg\tc.jpg\n",
-    ],
-)
-def test_ground_truth_from_csv(tmp_path, text):
-    (tmp_path / "truth.csv").write_text(text, encoding="utf-8")
-    truth = ground_truth.from_csv(tmp_path / "truth.csv")
-    first, second = str(tmp_path / "x/a b.jpg"), str(tmp_path / "c.jpg")
-    assert (truth.relevant[second], truth.copies) == ({first, second}, {first: "1"})
-
-
-@pytest.mark.parametrize(("text", "cause"), [("a.jpg,cat\n", "needs a header"), ("query,relevant\na.jpg\n", "line 2")])
-def test_unusable_csv_names_the_cause(tmp_path, text, cause):
-    (tmp_path / "truth.csv").write_text(text)
-    with pytest.raises(InputError, match=cause):
-        ground_truth.from_csv(tmp_path / "truth.csv")
+def test_means_over_two_queries_worked_by_hand():
+    """Without itself, q finds its one item at rank 4 of 9. r finds its three at ranks 1, 2 and 7 of 10."""
+    scores = score([("q", "q123a"), ("r", "bc1234d")], {"q": "a", "r": "bcd"}, 10, k=2)
+    assert (scores.precision, scores.recall, scores.ukbench) == pytest.approx((1 / 2, 1 / 3, 3 / 2))
+    assert scores.anr == pytest.approx((3 / 9 + 4 / 30) / 2)
+    assert scores.ar == pytest.approx((1 + 2 / 3) / 2)  # in windows of 4 and 6
+    assert scores.anmrr == pytest.approx(((4 - 1) / (5 - 1) + (3.5 - 2) / (7.5 - 2)) / 2)

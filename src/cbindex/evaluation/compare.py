@@ -111,6 +111,8 @@ def default_contenders() -> list[str]:
 
 
 class _Runner:
+    """Runs the trials whose points the journals still lack."""
+
     def __init__(
         self, out: Path, cache: Path | None, workloads: list[Workload], timing: Timing, resume: bool, isolate: bool
     ) -> None:
@@ -144,9 +146,8 @@ class _Runner:
             trial = Trial(contender, problem, answers, folder / build, journal, self._timing, seconds)
             earlier = len(read_journal(journal)[0])
             failure = self._run(trial)
-            self.compile_seconds += max(
-                (each.compile_seconds or 0 for each in read_journal(journal)[0][earlier:]), default=0
-            )
+            new_points = read_journal(journal)[0][earlier:]
+            self.compile_seconds += max((point.compile_seconds or 0 for point in new_points), default=0)
 
         measured, finished = read_journal(journal)
         points = [replace(point, data=problem.name) for point in measured if point.workload in served]

@@ -10,7 +10,7 @@ from cbindex.library import Library
 from cbindex.library.search.pictures import Weights
 from cbindex.threads import in_parallel, slices
 
-_QUERIES_AT_ONCE = 64
+_QUERIES_AT_ONCE = 64  # more would keep the threads busier, and report progress less often
 
 
 def evaluate(

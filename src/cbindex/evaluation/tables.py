@@ -19,8 +19,8 @@ Row: TypeAlias = tuple[int, list[str]]  # the number of its line, and its trimme
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?")  # in lower case
 TOTALS = ("total", "grand total")
 _SEPARATORS = "\t;|, "  # where two fit, the earlier wins: commas between semicolons are decimal
-_SAMPLE_LINES = 50
-_FENCE = "```"
+_SAMPLE_LINES = 50  # to tell the separator from: enough to outnumber the titles above a table
+_FENCE = "```"  # around a table that was pasted from Markdown
 _MISREAD = re.compile(rf' +"|\s*{_FENCE}')  # starts a cell that numpy takes otherwise than `Table.rows`
 
 
@@ -61,10 +61,9 @@ class Table:
         lines = [line.translate(swap) for line in lines] if swap else lines
         runs = [list(run) for _, run in groupby(range(width), numeric.__contains__)]
         kinds = [(str(run[0]), float if run[0] in numeric else object, (len(run),)) for run in runs]
-        # One more line shows up a quote that the last leaves open.
-        table = np.loadtxt([*lines, lines[0]], kinds, None, self._separator.translate(swap), quotechar='"', ndmin=1)[
-            :-1
-        ]
+        extended = [*lines, lines[0]]  # one more line shows up a quote that the last leaves open
+        separator = self._separator.translate(swap)
+        table = np.loadtxt(extended, kinds, comments=None, delimiter=separator, quotechar='"', ndmin=1)[:-1]
         texts = {
             place: column
             for run in runs

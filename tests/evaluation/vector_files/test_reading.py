@@ -176,3 +176,36 @@ def test_columns_of_metadata_are_stored_or_refused_as_dicts_are(tmp_path):
     found = text_file(tmp_path, "v0,v1,v2,n,unused,a,a\n1,2,3,1,,x,\n1,2,3,1.0,,,y\n1,2,3,,,,\n").read()
     stored = collection.metadata(collection.add(found.rows, metadata=found.metadata))
     assert repr(stored) == "[{'n': 1, 'a': 'x'}, {'n': 1.0, 'a': 'y'}, {}]"
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("x,y,label\n1,2,3\n", [[1, 2]]),
+        ("v10,v2,v1,year\n3,2,1,2020\n", [[1, 2, 3]]),
+        ("0,1,2,3,4,5,6,7\n1,1,1,1,1,1,1,1\n", [[1] * 8]),
+        ("2,0,1\n2.5,0.5,1.5\n", [[0.5, 1.5, 2.5]]),
+        ("0,1,2\n1,1,1\n", [[0, 1, 2], [1, 1, 1]]),
+        ("1,0,2,3,4,5,6,7\n1,1,1,1,1,1,1,1\n", [[1, 0, 2, 3, 4, 5, 6, 7], [1] * 8]),
+    ],
+)
+def test_which_cells_are_the_vectors(tmp_path, text, rows):
+    assert text_file(tmp_path, text).read().rows.tolist() == rows
+
+
+def test_the_rows_are_told_from_other_matrices_by_name(tmp_path):
+    np.savez(tmp_path / "a.npz", centres=ROWS[:2], embeddings=ROWS)
+    assert np.array_equal(VectorFile(tmp_path / "a.npz").read().rows, ROWS)
+
+
+def test_a_row_of_another_length_is_refused(tmp_path):
+    (tmp_path / "a.bvecs").write_bytes(b"\2\0\0\0ab\1\0\0\0cd")
+    with pytest.raises(InputError, match="row 1 has 1 values and row 0 has 2"):
+        VectorFile(tmp_path / "a.bvecs")
+
+
+def test_an_array_that_is_stored_in_another_file_is_not_read(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("data", data=ROWS, external=[(str(tmp_path / "other"), 0, ROWS.nbytes)])
+    with pytest.raises(InputError, match="no 2-D array"):
+        VectorFile(tmp_path / "a.h5")

@@ -13,7 +13,7 @@ from cbindex.evaluation.comparison.structures import filled_collection, where
 from cbindex.threads import slices
 
 _TOLERANCE = 1e-6  # relative: a row this close to the last true hit ties with it
-_BLOCK_DISTANCES = 1 << 25
+_BLOCK_DISTANCES = 1 << 25  # in one matrix product: more is quicker, and takes more memory
 _MOST_HITS = 200_000_000
 
 
@@ -49,7 +49,8 @@ def exact_answers(problem: Problem, workload: Workload, cache: Path) -> Answers:
         for ids, count in (_by_products if by_products else _by_scan)(problem, workload):
             accepted.append(ids.astype(np.int32))
             wanted.append(count)
-            if (hits := hits + len(ids)) > _MOST_HITS:
+            hits += len(ids)
+            if hits > _MOST_HITS:
                 raise InputError(f"the queries have over {_MOST_HITS:,} hits: use a smaller radius or fewer queries")
         cache.mkdir(parents=True, exist_ok=True)
         partial = path.with_suffix(".partial.npz")
@@ -85,7 +86,8 @@ def _by_products(problem: Problem, workload: Workload) -> Iterator[tuple[Array, 
                 distances += 1
             last = np.partition(distances, k - 1)[k - 1] if radius is None else radius
             slack = abs(last) * _TOLERANCE + rounding
-            yield passing[distances <= last + slack], k if radius is None else int((distances <= last + rounding).sum())
+            wanted = k if radius is None else int((distances <= last + rounding).sum())
+            yield passing[distances <= last + slack], wanted
 
 
 def _by_scan(problem: Problem, workload: Workload) -> Iterator[tuple[Array, int]]:

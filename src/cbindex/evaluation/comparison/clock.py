@@ -20,7 +20,8 @@ class CompileClock(event.Listener):  # type: ignore[misc]
     @classmethod
     @contextmanager
     def running(cls) -> Iterator[Self]:
-        with event.install_listener("numba:compiler_lock", clock := cls()):
+        clock = cls()
+        with event.install_listener("numba:compiler_lock", clock):
             yield clock
 
     def working_time(self) -> float:

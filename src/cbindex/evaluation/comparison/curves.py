@@ -7,7 +7,7 @@ import numpy as np
 from cbindex.evaluation.comparison.results import Results
 from cbindex.evaluation.plots import add_legend, new_axes, series_style
 
-_MOST_NAMED = 12
+_MOST_NAMED = 12  # lines in colour: more cannot be told apart
 _RECALL_TICKS = (0, 0.5, 0.8, 0.9, 0.95, 0.98, 0.99, 0.998, 1)
 
 
@@ -23,7 +23,8 @@ def recall_against_speed(results: Results, recall: float = 0.95, least_recall: f
     halo = {"color": "#ffe9a8", "linewidth": 9, "marker": "o", "markersize": 8}
     axes.plot([each.recall for each in front], [each.qps for each in front], label="Pareto front", **halo)
     for place, name in enumerate(names):
-        drawn += (own := measured.select(contender=name).front())
+        own = measured.select(contender=name).front()
+        drawn += own
         axes.plot([each.recall for each in own], [each.qps for each in own], **_style(place, name))
     if exact := measured.select(exact=True).fastest():
         axes.axhline(exact.qps, color="#777777", linestyle="--", linewidth=1, label=f"fastest exact: {exact.contender}")

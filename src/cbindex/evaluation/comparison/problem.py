@@ -11,8 +11,8 @@ from cbindex.errors import InputError
 from cbindex.lazy import cached_property
 from cbindex.threads import slices
 
-_PCA_SAMPLE = 50_000
-_DRAW_STEPS = 10_000
+_PCA_SAMPLE = 50_000  # rows: more would give slightly truer axes, slowly
+_DRAW_STEPS = 10_000  # more would allow narrower filters, and make the field slower to store
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ th { font-weight: 500; vertical-align: bottom } td { white-space: nowrap }
 .bar i { display: inline-block; height: .7em; min-width: 1px; background: #0072b2 }
 summary { cursor: pointer; margin: .75rem 0 } ul { padding-left: 1.2rem }
 """
-_HOPELESS_SHARE = 0.5
+_WASTEFUL_SHARE = 0.5  # of the rows: a structure that examines more, and is slower than a scan, is advised against
 
 
 def write_report(results: Results, path: Path, recall: float) -> None:
@@ -95,14 +95,14 @@ def _ranking(case: Results, recall: float) -> Iterator[str]:
     yield f"<p>Each contender at its fastest setting with a recall of {recall:g} or more, or else its best recall:</p>"
     yield _points(best)
     scan = case.select(contender="flat").fastest()
-    hopeless = [
+    wasteful = [
         escape(f"{point.contender} ({share:.0%})")
         for point in best
-        if point.code and scan and point.qps < scan.qps and (share := _examined(point) or 0) >= _HOPELESS_SHARE
+        if point.code and scan and point.qps < scan.qps and (share := _examined(point) or 0) >= _WASTEFUL_SHARE
     ]
-    if hopeless:
+    if wasteful:
         yield (
-            f"<p><b>Not worth building here:</b> {', '.join(hopeless)}. Each examines that share of the rows, as it "
+            f"<p><b>Not worth building here:</b> {', '.join(wasteful)}. Each examines that share of the rows, as it "
             f"cannot rule out enough of them in {best[0].dim:,} dimensions, and is slower than the scan of flat.</p>"
         )
     yield f"<details><summary>All {len(measured)} measured points</summary>{_points(measured)}</details>"

@@ -1,5 +1,6 @@
 """cbindex's own contenders. They go through the public API, on a store on disk."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -22,6 +23,7 @@ from cbindex.kernels import isa
 from cbindex.metrics.metric import Metric
 from cbindex.threads import slices
 
+_EFFORT_STEP = 1.6  # from one setting to the next: a smaller one draws a finer curve, and takes longer
 _ENGINE = ("collection", "indexes", "kernels", "learning", "metrics", "storage")
 
 
@@ -31,7 +33,7 @@ def filled_collection(problem: Problem, path: Path | None, *, auto_index: bool =
     collection = cbindex.create(
         path, dim_of(problem.rows, problem.metric), problem.metric, dtype=dtype, auto_index=auto_index, **options
     )
-    for run in slices(len(problem), -(-len(problem) // adds)):
+    for run in slices(len(problem), math.ceil(len(problem) / adds)):
         draws = [{"draw": each} for each in problem.draws[run].tolist()] if problem.filtered else None
         collection.add(problem.rows[run], metadata=draws)
     return collection
@@ -103,7 +105,9 @@ class Planner(_Engine):
             self.collection.optimize()
 
     def ladders(self, problem: Problem, workload: Workload) -> Iterable[Iterable[Setting]]:
-        return [[{}]] * (None in self.recalls) + [[{"recall": each} for each in self.recalls if each]]
+        if None in self.recalls:
+            yield [{}]
+        yield [{"recall": each} for each in self.recalls if each]
 
     def code(self, workload: Workload, setting: Setting) -> str:
         return "sigs.optimize()\n" * self.optimized + self.call(workload, setting)
@@ -145,7 +149,7 @@ class Indexed(_Engine):
         if "exact" in searched:
             yield [{"exact": True}]
         if recipe.effort and recipe.needs_effort(recipe.Search()):
-            efforts = geometric(int(searched[recipe.effort].least or 1), len(problem), 1.6)
+            efforts = geometric(int(searched[recipe.effort].least or 1), len(problem), _EFFORT_STEP)
             yield ({recipe.effort: effort} for effort in efforts)
         else:
             yield [{}]

@@ -7,6 +7,7 @@ import copy
 import gc
 import importlib
 import json
+import math
 import os
 import pickle
 import shutil
@@ -30,8 +31,9 @@ from cbindex.evaluation.comparison.results import Point
 from cbindex.threads import core_count, slices
 
 _WORTH_REPEATING = 0.8  # a lower recall is timed once
-_LEAST_QUERIES = 20
+_LEAST_QUERIES = 20  # in a pass, however slow: fewer would save time, and blur the recall
 _GRACE = 90  # seconds, for starting and compiling
+_MOST_OVERRUN = 3  # times its share: more lets slow builds finish, and makes the budget mean less
 _POINTS_EXPECTED = 12  # in a workload, for sharing out its time
 
 
@@ -77,7 +79,7 @@ class Trial:
         """As `run_here`, in a new process, which is stopped if it far overruns its time."""
         import cloudpickle  # unlike pickle, it can send a class that a script or a notebook defines
 
-        limit = self.seconds and 3 * self.seconds + _GRACE
+        limit = self.seconds and _MOST_OVERRUN * self.seconds + _GRACE
         try:
             finished = subprocess.run(
                 [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
@@ -91,8 +93,8 @@ class Trial:
             return f"stopped after {limit:.0f} s: raise the budget"
         if finished.returncode < 0:
             return f"crashed: {signal.strsignal(-finished.returncode)}"
-        last_words = finished.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        return (last_words or f"exit status {finished.returncode}") if finished.returncode else None
+        last_line = finished.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        return (last_line or f"exit status {finished.returncode}") if finished.returncode else None
 
     def run(self) -> None:
         for module in self.contender.modules:
@@ -114,7 +116,6 @@ class Trial:
         """Load or build the contender, and say what building it cost."""
         record = self.build_folder / "build.json"
         folder = self.build_folder / "index"
-        clock = self._clock
         if record.exists() and self.contender.load(self.problem, folder):
             return dict(json.loads(record.read_text()))
         record.unlink(missing_ok=True)
@@ -123,12 +124,8 @@ class Trial:
                 self.contender.close()
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)
-            with threadpool_limits(core_count()):
-                start = np.array([clock.working_time(), clock.working_cpu_time()])
-                compiling = clock.seconds
-                self.contender.build(self.problem, folder, core_count())
-                wall, cpu = ([clock.working_time(), clock.working_cpu_time()] - start).tolist()
-            if clock.seconds - compiling <= wall / 4:
+            wall, cpu, compiling = self._timed_build(folder)
+            if compiling <= wall / 4:
                 break
         self.contender.save(folder)
         sizes = [file.stat() for file in folder.rglob("*") if file.is_file()]
@@ -137,6 +134,16 @@ class Trial:
         record.with_suffix(".partial").write_text(json.dumps(costs))
         record.with_suffix(".partial").replace(record)
         return costs
+
+    def _timed_build(self, folder: Path) -> tuple[float, float, float]:
+        """The seconds of work, by the clock and of CPU time, and those of compiling."""
+        clock = self._clock
+        with threadpool_limits(core_count()):
+            wall = clock.working_time()
+            cpu = clock.working_cpu_time()
+            compiling = clock.seconds
+            self.contender.build(self.problem, folder, core_count())
+            return clock.working_time() - wall, clock.working_cpu_time() - cpu, clock.seconds - compiling
 
     def _sweep(self, blank: Point, allowed: float) -> None:
         workload = blank.workload
@@ -147,7 +154,7 @@ class Trial:
         measured = False
         seconds = min(self.timing.seconds, allowed / _POINTS_EXPECTED)
         for ladder in self.contender.ladders(self.problem, workload):
-            climbed: list[Point] = []
+            points: list[Point] = []
             for setting in ladder:
                 point = next((each for each in known if each.setting == setting), None)
                 if point is None:
@@ -156,8 +163,8 @@ class Trial:
                     point = self._measured(blank, setting, batches, seconds)
                     measured = True
                     self._note(point.as_record())
-                climbed.append(point)
-                if _is_top(climbed, self.timing.enough):
+                points.append(point)
+                if _has_converged(points, self.timing.enough):
                     break
         self._note({"finished": vars(workload)})
 
@@ -169,7 +176,7 @@ class Trial:
         timing = replace(self.timing, seconds=seconds)
         while timing.wants_more(len(passes), sum(each.seconds for each in passes)):
             compiling = self._clock.seconds
-            timed = _timed(search, batches, seconds, least_calls=-(-_LEAST_QUERIES // workload.batch))
+            timed = _timed(search, batches, seconds, least_calls=math.ceil(_LEAST_QUERIES / workload.batch))
             if self._clock.seconds > compiling:
                 continue
             if not passes:
@@ -252,8 +259,8 @@ def _timed(search: Any, batches: Iterable[Any], seconds: float, least_calls: int
         gc.enable()
 
 
-def _is_top(climbed: list[Point], enough: float) -> bool:
+def _has_converged(points: list[Point], enough: float) -> bool:
     """Whether recall is high enough, or has not risen while the time tripled."""
-    last = climbed[-1]
-    stalled = any(each.cpu_qps > 3 * last.cpu_qps and each.recall > last.recall - 0.001 > 0.1 for each in climbed)
+    last = points[-1]
+    stalled = any(each.cpu_qps > 3 * last.cpu_qps and each.recall > last.recall - 0.001 > 0.1 for each in points)
     return last.recall >= enough or stalled
