@@ -127,3 +127,10 @@ def test_timestamps_of_any_file_are_found_by_an_iso_range(run):
     with cbindex.open("s.cbi") as collection:
         stored = [record.get("at") for record in collection.metadata([2, 6, 10, 14, 3, 7, 11, 15])]
     assert stored == ["2024-03-01T12:00:00"] * 2 + ["2024-03-01T12:00:00Z", "2024-03-01"] + [None] * 4
+
+
+def test_only_add_asks_about_doubtful_dates(run, tmp_path):
+    (tmp_path / "a.csv").write_text("x,y,at\n1,2,01/02/2024\n")
+    assert "--dates" in run("add s.cbi a.csv", status=1)
+    run("add s.cbi a.csv --dates day-first")
+    assert run("search s.cbi a.csv")[0]["hits"][0]["metadata"] == {"at": "2024-02-01"}

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 NAME = "a collection of vectors"
 _HITS_TOGETHER = 1 << 20  # larger batches of queries are faster, and hold more hits in memory
+_DATE_ORDERS = ("day-first", "month-first", "text")
 _SHOWN_COLUMNS = 12
 _RANGE_HITS = 500  # that a query is taken to have, in sizing a batch
 
@@ -27,6 +28,7 @@ def add_options(verb: str, group: argparse._ArgumentGroup) -> None:
     if verb == "add":
         add_metric_options(group)
         group.add_argument("--dtype", choices=("float32", "float64", "uint8"), help="how a new store keeps its rows")
+        group.add_argument("--dates", choices=_DATE_ORDERS, help="how to read a date such as 01/02/2024 in a CSV")
         group.add_argument("--upsert", action="store_true", help="replace the rows whose ids exist")
         group.add_argument("--optimize", action="store_true", help="then finish all indexing, for the fastest searches")
     if verb == "search":
@@ -57,7 +59,8 @@ def vector_file(path: Path, args: argparse.Namespace) -> "VectorFile":
     from cbindex.evaluation.vector_files import VectorFile
     from cbindex.evaluation.vector_files.layout import TableLayout
 
-    return VectorFile(path, TableLayout(args.id_column, args.metadata_columns, args.decimal))
+    dates = getattr(args, "dates", "text")  # only `add` uses the metadata
+    return VectorFile(path, TableLayout(args.id_column, args.metadata_columns, args.decimal, dates))
 
 
 def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:

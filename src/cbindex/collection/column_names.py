@@ -90,4 +90,4 @@ def _difference(given: Names, wanted: Names) -> str:
         if odd := [name for name in names if _folded(name) not in known]:
             faults.append(f"{label} {reprlib.repr(odd)}")
     cause = "; ".join(faults) or "a name is repeated, so they cannot be told apart"
-    return f"{cause}. Rename them, or leave the names out to have the columns taken in order"
+    return f"{cause}. Rename them, set aside those outside the vector, or give no names to have them taken in order"

@@ -209,3 +209,28 @@ def test_an_array_that_is_stored_in_another_file_is_not_read(tmp_path):
         file.create_dataset("data", data=ROWS, external=[(str(tmp_path / "other"), 0, ROWS.nbytes)])
     with pytest.raises(InputError, match="no 2-D array"):
         VectorFile(tmp_path / "a.h5")
+
+
+def dates_in(folder, cells, **layout):
+    found = text_file(folder, "x;y;at\n" + "".join(f"1;2;{cell}\n" for cell in cells), **layout).read()
+    assert found.columns == ("x", "y")
+    return [record.get("at") for record in found.metadata]
+
+
+@pytest.mark.parametrize(
+    "day", ["%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%d.%m.%Y", "%Y/%m/%d", "%Y:%m:%d", "%d %b %Y", "%d-%b-%Y", "%B %d, %Y"]
+)
+@pytest.mark.parametrize("time", [" %H:%M", " %I:%M:%S %p"])
+def test_dates_of_any_spelling_become_iso_text(tmp_path, day, time):
+    moments = ["2024-02-01T00:05:00", "1999-09-15T12:30:00", "2024-05-03T23:59:00"]
+    cells = [pd.Timestamp(moment).strftime(day + time) for moment in moments]
+    assert dates_in(tmp_path, [*cells, "n/a", "unknown"]) == [*moments, None, "unknown"]
+    assert dates_in(tmp_path, [pd.Timestamp("2024-04-15").strftime(day)]) == ["2024-04-15"]
+
+
+def test_doubtful_dates_are_never_guessed(tmp_path):
+    for cells in ["01/02/2024"], ["13/02/2024", "02/13/2024"], ["30/02/2024"], ["13/02/2024"] * 300 + ["2/13/2024"]:
+        with pytest.raises(InputError, match=r"in the column at .* --dates"):
+            dates_in(tmp_path, cells)
+    for dates, expected in ("day-first", "2024-02-01"), ("month-first", "2024-01-02"), ("text", "1/2/2024"):
+        assert dates_in(tmp_path, ["1/2/2024"], dates=dates) == [expected]

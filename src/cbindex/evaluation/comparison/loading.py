@@ -14,6 +14,7 @@ from cbindex.collection.schema import Schema
 from cbindex.errors import InputError
 from cbindex.evaluation.comparison.problem import Problem
 from cbindex.evaluation.vector_files import VectorFile, dim_of
+from cbindex.evaluation.vector_files.layout import TableLayout
 from cbindex.metrics.metric import Metric
 
 
@@ -62,7 +63,7 @@ def load_problem(
 
 def _as_file(given: Any) -> VectorFile | None:
     if isinstance(given, str | os.PathLike):
-        return VectorFile(Path(given))
+        return VectorFile(Path(given), TableLayout(dates="text"))  # no metadata is used
     return given if isinstance(given, VectorFile) else None
 
 

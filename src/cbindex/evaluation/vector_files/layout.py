@@ -19,6 +19,7 @@ class TableLayout:
     id_column: str | None = None
     metadata_columns: Sequence[str] | None = None  # every other column but the id is then part of the vector
     decimal: str | None = None  # "." or ","
+    dates: str | None = None  # in text: "day-first", "month-first", or "text" to keep them as they are written
 
 
 def likely_vector(names: list[str], places: list[int], numeric: set[int]) -> list[int]:

@@ -1,4 +1,7 @@
-"""CSV and other delimited text. `header` finds the header, `columns` gives each column a role and reads the rows."""
+"""CSV and other delimited text.
+
+`header` finds the header, and `columns` gives each column a role and reads the rows, with `cells` and `dates`.
+"""
 
 import csv
 from collections.abc import Iterator

@@ -25,6 +25,7 @@ from cbindex.evaluation.vector_files.text.cells import (
     number_of,
     number_or_text,
 )
+from cbindex.evaluation.vector_files.text.dates import AS_TEXT, iso_date, likely_order, mostly_dates
 
 _BLOCK = 1 << 15  # values parsed in one call: more is quicker, until one odd cell has them all parsed by row
 
@@ -41,7 +42,8 @@ class TextColumns:
         self._names = [title or f"column{place + 1}" for place, title in enumerate(titles)]
         cells = [[row[place] if place < len(row) else "" for row in rows] for place in range(self._width)]
         used = [place for place in range(self._width) if any(cells[place]) or titles[place]]
-        numeric = {place for place in used if mostly_numbers(cells[place])}
+        dated = {place for place in used if mostly_dates(cells[place])}
+        numeric = {place for place in used if place not in dated and mostly_numbers(cells[place])}
 
         first = used[0]
         is_unnamed = not titles[first] if header else first not in numeric
@@ -51,6 +53,8 @@ class TextColumns:
         self.metadata = {place: place in numeric for place in others if place not in self.vector}
 
         self._is_export = self._names[self.vector[0]] == f"{SERIES}0"
+        dated = set() if self._is_export or layout.dates == AS_TEXT else dated
+        self._date_orders = {place: layout.dates or likely_order(cells[place]) for place in dated}
         self._integer_ids = self.id is not None and all(map(is_integer_id, filter(None, cells[self.id])))
         self._decimal = layout.decimal or decimal_mark(path, [cell for place in self.vector for cell in cells[place]])
         self._announce()
@@ -130,20 +134,33 @@ class TextColumns:
 
     def _records(self, texts: dict[int, list[str]]) -> Records:
         fields: dict[str, list[Any]] = {}
-        for place, numeric in self.metadata.items():
+        for place in self.metadata:
             name = self._names[place]
-            values = list(map(cache(partial(self._field, numeric)), texts[place]))
+            values = list(map(cache(partial(self._field, place)), texts[place]))
             if name in fields:  # a repeated header
                 values = [old if new is ABSENT else new for old, new in zip(fields[name], values, strict=True)]
             fields[name] = values
         return Records(fields)
 
-    def _field(self, numeric: bool, text: str) -> Any:
+    def _field(self, place: int, text: str) -> Any:
         if (value := self._decoded(text)) is not text:
             return value
-        if not text or (numeric and text.lower() in MISSING):
+        is_numeric = self.metadata[place]
+        is_dated = place in self._date_orders
+        if not text or ((is_numeric or is_dated) and text.lower() in MISSING):
             return ABSENT
-        return number_or_text(text, self._decimal) if numeric else text
+        if is_dated:
+            return self._date(place, text)
+        return number_or_text(text, self._decimal) if is_numeric else text
+
+    def _date(self, place: int, text: str) -> str:
+        try:
+            return iso_date(text, self._date_orders[place]) or text
+        except ValueError as error:
+            raise InputError(
+                f"{self._path}: the date {text!r} in the column {self._names[place]} cannot be read, as {error}: "
+                "pass --dates day-first or month-first, or --dates text to keep dates as they are written"
+            ) from error
 
     def _decoded(self, text: str) -> Any:
         return exported_value(text) if self._is_export else text
