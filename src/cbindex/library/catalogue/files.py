@@ -1,4 +1,4 @@
-"""What a library knows of its files: a file has shots, and a shot has keyframes. A photo is one keyframe.
+"""What a library knows of its files: a file has shots, and a shot has keyframes. A photo has one for each page.
 
 Everything is a blob in the store. Ids are never reused, and the keyframes of a file are numbered consecutively.
 """
@@ -17,24 +17,33 @@ from cbindex.errors import MissingIdError
 from cbindex.library.frames import Packed
 from cbindex.video.track import Track
 
+FORMAT = 2
+
 
 @dataclass(frozen=True)
 class Stamp:
-    """What tells, without reading a file, that it has not changed."""
+    """What the file system says of a file. Stamps are equal if size and time are: the rest may change by itself."""
 
     size: int
     modified: int  # nanoseconds
     device: int = field(compare=False)  # drives get new numbers as they come and go
+    inode: int | None = field(default=None, compare=False)  # and on some, files do. Format 1 lacks this and the next
+    changed: int | None = field(default=None, compare=False)  # ctime, which no program can set back
 
     @classmethod
     def of(cls, path: Path) -> "Stamp":
         status = path.stat()
-        return cls(status.st_size, status.st_mtime_ns, status.st_dev)
+        return cls(status.st_size, status.st_mtime_ns, status.st_dev, status.st_ino, status.st_ctime_ns)
+
+    @property
+    def identity(self) -> tuple[int | None, ...]:
+        """What all names of a file have in common at one moment, even if its drive is mounted twice."""
+        return self.size, self.modified, self.inode, self.changed
 
 
 @dataclass(frozen=True)
 class File:
-    """A photo or a video. `size` is its displayed width and height."""
+    """A photo or a video. `size` is its displayed width and height, or those of its first page."""
 
     id: int
     path: Path
@@ -43,18 +52,43 @@ class File:
     keyframes: range
     digest: str
     stamp: Stamp
-    details: dict[str, Any]  # whatever else its reader noted, such as a video's duration
+    details: dict[str, Any]  # whatever else its reader noted
+    outdated: bool = False  # it was read for format 1, which knew only first pages. The next `add` checks it
+
+    @property
+    def bytes(self) -> int:
+        return self.stamp.size
+
+    @property
+    def duration(self) -> float | None:
+        """Of a video, in seconds."""
+        return self.details.get("duration")
+
+    @property
+    def pages(self) -> int | None:
+        """Of a photo. A page that could not be read counts, but has no keyframe."""
+        return self.details.get("pages", 1) if self.kind == "photo" else None
+
+    @property
+    def online(self) -> bool:
+        """Whether there is a file at its path now."""
+        return is_online(self.path)
 
 
 @dataclass(frozen=True)
 class Keyframe:
-    """A picture in the library. In a video it has a time, and its shot has a number, a start and an end."""
+    """A picture in the library. In a video it has a time, and its shot has a number, a start and an end.
+
+    In a photo of several pages it has its `page`, from 1, and that page's `size`. There `shot` is the page from 0.
+    """
 
     id: int
     file: int
     shot: int = 0
     time: float | None = None
     span: tuple[float, float] | None = None
+    page: int | None = None
+    size: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -65,6 +99,8 @@ class Still:
     shot: int = 0
     time: float | None = None
     span: tuple[float, float] | None = None
+    page: int | None = None
+    size: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -132,8 +168,8 @@ class Catalogue:
         return [self.file(number) for number in self.read(f"digest/{digest}", [])]
 
     def keyframe(self, number: int) -> Keyframe:
-        file, shot, time, span = json.loads(self._part("keyframe", number))
-        return Keyframe(number, file, shot, time, span and tuple(span))
+        record = json.loads(self._part("keyframe", number))
+        return Keyframe(number, *(tuple(each) if isinstance(each, list) else each for each in record))  # type: ignore[arg-type]
 
     def keyframe_ids(self, among: range) -> list[int]:
         return [number for number in among if _key("keyframe", number) in self.blobs]
@@ -148,7 +184,7 @@ class Catalogue:
         keyframes = range(totals.next_keyframe, totals.next_keyframe + len(content.stills))
         file = File(totals.next_file, path, content.kind, content.size, keyframes, digest, stamp, content.details)
         for number, still in zip(keyframes, content.stills, strict=True):
-            self.write(_key("keyframe", number), [file.id, still.shot, still.time, still.span])
+            self.write(_key("keyframe", number), [file.id, still.shot, still.time, still.span, still.page, still.size])
             features = still.frame.packed_features  # one blob for both, as each is rounded up to whole pages
             self.blobs[_key("frame", number)] = len(features).to_bytes(4, "little") + features + still.frame.thumbnail
         self._put(file)
@@ -178,8 +214,8 @@ class Catalogue:
 
     def _put(self, file: File) -> None:
         numbers = [file.keyframes.start, file.keyframes.stop]
-        record = [os.fspath(file.path), file.kind, file.size, numbers, file.digest, asdict(file.stamp), file.details]
-        self.write(_key("file", file.id), record)
+        record = [os.fspath(file.path), file.kind, file.size, numbers, file.digest, vars(file.stamp), file.details]
+        self.write(_key("file", file.id), [*record, 1 if file.outdated else FORMAT])
         self.write(_path_key(file.path), file.id)
 
     def _part(self, part: str, keyframe: int) -> bytes:
@@ -188,9 +224,14 @@ class Catalogue:
         return stored
 
 
+def is_online(path: Path) -> bool:
+    return os.path.isfile(path)  # noqa: PTH113 (Path.is_file may raise)
+
+
 def _file(number: int, record: list[Any]) -> File:
-    path, kind, (width, height), keyframes, digest, stamp, details = record
-    return File(number, Path(path), kind, (width, height), range(*keyframes), digest, Stamp(**stamp), details)
+    path, kind, (width, height), keyframes, digest, stamp, details, *read_for = record
+    outdated = read_for != [FORMAT]
+    return File(number, Path(path), kind, (width, height), range(*keyframes), digest, Stamp(**stamp), details, outdated)
 
 
 def _key(part: str, number: int) -> str:

@@ -1,9 +1,15 @@
 """How the paths in a catalogue relate to what is on disk now."""
 
 import os
+from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 
-from cbindex.library.catalogue.files import File
+import xxhash
+
+from cbindex.library.catalogue.files import File, Stamp
+
+_HASHED_AT_ONCE = 1 << 20  # bytes
 
 
 def absolute(path: str | os.PathLike[str]) -> Path:
@@ -21,3 +27,43 @@ def is_gone(file: File) -> bool:
         return folder.stat().st_dev == file.stamp.device
     except OSError:
         return False
+
+
+def is_unchanged(file: File) -> bool:
+    """Whether its path leads to what was indexed. It is read only if it was renamed, replaced or given new rights."""
+    now = stamp_at(file.path)
+    if now is None or now != file.stamp:
+        return False
+    try:
+        return file.stamp.changed in (now.changed, None) or _digest_once(file.path, now.identity) == file.digest
+    except OSError:
+        return False
+
+
+def same_file(a: Path, b: Path) -> bool:
+    """Whether both lead to one file now, through a link or a second mount, so that deleting one may delete both."""
+    first = stamp_at(a)
+    second = stamp_at(b)
+    return bool(first and second and first.inode and first.identity == second.identity)
+
+
+def stamp_at(path: Path) -> Stamp | None:
+    try:
+        return Stamp.of(path)
+    except OSError:
+        return None
+
+
+def digest_of(path: Path, check: Callable[[], None] = lambda: None) -> str:
+    """A hash of all its bytes. `check` is called often, and may raise to stop it."""
+    digest = xxhash.xxh128()
+    with path.open("rb") as file:
+        while block := file.read(_HASHED_AT_ONCE):
+            check()
+            digest.update(block)
+    return digest.hexdigest()
+
+
+@lru_cache(1024)
+def _digest_once(path: Path, _identity: object) -> str:
+    return digest_of(path)
