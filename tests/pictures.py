@@ -17,6 +17,17 @@ def scene(seed, size=(200, 150), tint=None):
     return pixels if tint is None else ((pixels + np.array(tint)) // 2).astype(np.uint8)
 
 
+def smooth_scene(seed, size=(96, 72)):
+    """Blurs of colour, which survive any codec."""
+    return np.asarray(Image.fromarray(scene(seed)).resize((4, 3), Image.Resampling.NEAREST).resize(size))
+
+
+def difference(a, b):
+    """The mean error between two pictures of one shape, in grey levels."""
+    assert np.shape(a) == np.shape(b)
+    return np.abs(np.asarray(a, float) - np.asarray(b)).mean()
+
+
 def save_scenes(folder, seeds, **options):
     folder.mkdir(parents=True, exist_ok=True)
     paths = [folder / f"{seed:03}.png" for seed in seeds]

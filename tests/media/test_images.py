@@ -3,19 +3,16 @@ import struct
 import numpy as np
 import pillow_heif
 import pytest
-from pictures import encoded, scene
+from pictures import difference, encoded, scene
 from PIL import Image, ImageCms
 
 from cbindex.errors import InputError, MediaError
-from cbindex.media.images import MAX_PIXELS, is_image, read_image, thumbnail
+from cbindex.media.formats.page import MAX_PIXELS
+from cbindex.media.images import is_image, read_image, thumbnail
 
 PIXELS = scene(0, (64, 48))
 IMAGE = Image.fromarray(PIXELS)
 SMOOTH = IMAGE.resize((4, 3)).resize(IMAGE.size)
-
-
-def difference(a, b):
-    return np.abs(np.asarray(a, float) - np.asarray(b)).mean()
 
 
 @pytest.mark.parametrize("format", ["PNG", "JPEG", "WEBP", "AVIF", "TIFF", "BMP", "GIF"])
@@ -88,7 +85,6 @@ def test_region():
         read_image(PIXELS, region=(70, 0, 90, 20))
 
 
-@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_bad_input_names_its_cause(tmp_path):
     whole = encoded(IMAGE, "JPEG")
     assert is_image(whole[:1200])

@@ -1,4 +1,9 @@
-"""Decoding of photos and videos, as a viewer shows them."""
+"""Decoding of photos and videos, as a viewer shows them. Nothing here knows of signatures or stores.
+
+Start with `images`, which reads the pages of a picture file, and `video`, which streams the frames of a video.
+`formats` has a module for each kind of picture file. `samples` and `colour` bring what those decode to 8-bit sRGB.
+`encoding` writes small videos.
+"""
 
 from cbindex.extras import require_photos
 
