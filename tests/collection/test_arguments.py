@@ -68,6 +68,7 @@ def test_a_member_of_an_enum_is_its_value():
     [
         MASKED,
         list(MASKED),
+        [[1, 2], MASKED[0]],
         ROWS + 1j,
         np.array([np.complex64(1j), 1], object),
         np.array(["1", "2"], object),

@@ -189,7 +189,7 @@ def _is_list_of_series(given: Any) -> bool:
 
 def real_numbers(given: Any, noun: str) -> Array:
     """As an array. What numpy would quietly make numbers of is refused: text, dates, complex and masked values."""
-    parts = given if isinstance(given, list | tuple) and given and isinstance(given[0], np.ndarray) else [given]
+    parts = given if isinstance(given, list | tuple) and given and np.iterable(given[0]) else [given]
     if any(hasattr(part, "mask") and np.ma.is_masked(part) for part in parts):
         raise InputError(f"each {noun} must be whole, but some values are masked; say what they are with `.filled()`")
     try:

@@ -33,6 +33,8 @@ def _one_value(operand: Any) -> tuple[Term, ...]:
 def _many_values(operand: Any) -> tuple[Term, ...]:
     if not isinstance(operand, LISTS):
         raise ValueError("it takes a list")
+    if hasattr(operand, "mask") and np.ma.is_masked(operand):  # they would pass for None
+        raise ValueError("some of its values are masked")
     if len(operand) > _MOST_VALUES:
         raise ValueError(f"it takes at most {_MOST_VALUES:,} values; use >= and < for a range")
     return tuple(map(_term, operand))
