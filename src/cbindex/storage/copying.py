@@ -35,6 +35,7 @@ def compact(folder: Folder) -> None:
         folder.sweep()
         scratch = environment.folder / COMPACTING
         with environment.locks.alone(), _copy(folder, scratch):
+            (environment.folder / "size").unlink(missing_ok=True)  # format 1 kept the file's length here
             environment.replace_file(scratch / DATA_FILE)
             _flush(environment.folder)
 

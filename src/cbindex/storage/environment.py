@@ -35,7 +35,7 @@ class Environment:
         self.locks = FolderLocks(self.folder)
         self.handles: list[None] = []
         self.writer: Any = None  # the transaction in progress in this process
-        self.has_written = False
+        self.tidy: tuple[int, int] | None = None  # the `state` after our last write, if that left no marks
         self.why_unwritable: str | None = None
         if not all(os.access(path, os.W_OK, effective_ids=True) for path in (folder, *folder.glob("*.mdb"))):
             self.why_unwritable = f"{self.folder} cannot be written: check its permissions"
@@ -123,6 +123,11 @@ class Environment:
                 self._retire(keeping=newest if newest.commit == self._file.meta.latest() else None)
             return self._watched
 
+    def state(self) -> tuple[int, int]:
+        """The mapping and the latest commit."""
+        file = self._file
+        return self._mapping, -1 if file is None else file.meta.latest()
+
     def read(self, snapshot: Snapshot, key: bytes) -> Array | None:
         """A copy of a record, which is any array outside a bundle, as a pinned snapshot sees it."""
         value = snapshot.get(key)
@@ -164,7 +169,7 @@ class Environment:
             for snapshot in pinned:
                 snapshot.pins.remove(get_ident())
 
-    def commit(self, change: Callable[[Any], None], size: int) -> None:
+    def commit(self, change: Callable[[Any], object], size: int) -> None:
         """Apply `change` to an LMDB transaction of about `size` bytes. It may be called again, in a larger map."""
         held: list[FileIO] = []
         try:
@@ -175,7 +180,7 @@ class Environment:
         finally:
             self.locks.commit.release(held)
 
-    def _try_commit(self, change: Callable[[Any], None]) -> bool:
+    def _try_commit(self, change: Callable[[Any], object]) -> bool:
         snapshot = self.pin()
         try:
             with self._committing:

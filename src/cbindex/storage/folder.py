@@ -33,7 +33,9 @@ class Folder:
             self.environment = registry.acquire(folder, durable=path is not None, readonly=readonly)
         except OSError as error:
             raise StoreError(f"cannot {'create' if create else 'open'} the store {folder}: {error.strerror}") from error
-        self.readonly, self.is_open = readonly, True
+        self.readonly = readonly
+        self.is_open = True
+        self._has_written = False
         temporary_of = os.getpid() if path is None else None
         self._abandon = weakref.finalize(self, _abandon, self.environment, temporary_of)
         try:
@@ -74,11 +76,10 @@ class Folder:
         return transaction.writing(self.environment, self._prepare_write, cancelled)
 
     def _prepare_write(self, pending: transaction.Transaction) -> None:
-        environment = self.environment
-        if not environment.has_written:  # a compaction that was killed had the store to itself, so it was before us
-            shutil.rmtree(environment.folder / COMPACTING, ignore_errors=True)
-            environment.has_written = True
-        migrations.migrate(pending, environment.folder)
+        if not self._has_written:  # a compaction that was killed had the store to itself, so it was before us
+            shutil.rmtree(self.environment.folder / COMPACTING, ignore_errors=True)
+            self._has_written = True
+        migrations.migrate(pending, self.environment.folder)
 
     def staging(self, wait: bool, cancelled: threading.Event | None = None) -> AbstractContextManager[Stage | None]:
         """A place to write bundles while others write too. None if there is one already, unless we `wait` for it."""

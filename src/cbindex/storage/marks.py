@@ -27,17 +27,22 @@ def put(lmdb: Any, bundles: Iterable[str], owner: bytes) -> None:
         lmdb.put(key_of(bundle), owner)
 
 
-def erase_some(lmdb: Any, void: Collection[bytes] = ()) -> None:
-    """One step of erasing, after dropping the bundles of the owners in `void`."""
+def erase_some(lmdb: Any, void: Collection[bytes] = ()) -> bool:
+    """One step of erasing, after dropping the bundles of the owners in `void`. Returns whether there was any mark."""
+    present = list(keys_from(lmdb, values.STAGED, values.STAGED))
     dropped = []
-    for key in list(keys_from(lmdb, values.STAGED, values.STAGED)):
+    for key in present:
         owner = bytes(lmdb.get(key))
         if owner in void:
             lmdb.put(key, DROPPED)
         if owner in void or owner == DROPPED:
             dropped.append(key)
-    if not dropped:
-        return
+    if dropped:
+        _erase(lmdb, dropped)
+    return bool(present)
+
+
+def _erase(lmdb: Any, dropped: list[bytes]) -> None:
     page_size = lmdb.stat()["psize"]
     enough = lmdb.stat()["overflow_pages"] - _STEP_BYTES // page_size
     erased = 0

@@ -20,7 +20,7 @@ from cbindex.storage import marks, values
 from cbindex.storage.environment import Environment
 from cbindex.storage.locks import CancelledError
 
-_COMMIT_BYTES = 1 << 22  # more would stage faster, but a small write may have to wait for one such commit
+_COMMIT_BYTES = 1 << 21  # more would stage faster, but a small write may have to wait for one such commit
 
 
 class Spool:

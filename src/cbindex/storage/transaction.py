@@ -36,6 +36,7 @@ class Transaction:
         self._undo: list[tuple[bytes, Array | None]] = []  # what each `put` replaced, while a savepoint is open
         self._savepoints: list[int] = []  # how many bundles there were at each
         self._changes = 0
+        self._tidy: tuple[int, int] | None = None
 
     def read(self, key: bytes) -> Array | None:
         if key in self._records:
@@ -175,6 +176,7 @@ class Transaction:
     def _publish(self) -> None:
         self._discard_dropped(0)
         self._environment.commit(self._apply, self._spool.size)
+        self._environment.tidy = self._tidy
         if self._spool.marked:  # a bulk write has time to erase what it replaced
             with suppress(StoreError):
                 marks.sweep(self._environment)
@@ -193,7 +195,8 @@ class Transaction:
                 raise StoreError("a stage ended before the transaction that adopted it")
             lmdb.delete(marks.key_of(bundle))
         marks.put(lmdb, self._dropped, marks.DROPPED)
-        marks.erase_some(lmdb, [marks.OF_TRANSACTION])
+        if not marks.erase_some(lmdb, [marks.OF_TRANSACTION]):
+            self._tidy = self._environment.state()[0], lmdb.id()
 
 
 def current(environment: Environment) -> Transaction | None:
@@ -224,11 +227,12 @@ def writing(
     try:
         environment.locks.write.acquire(held, True, cancelled)
         with environment.writing:
-            marks.drop_orphans(environment)
             pending = Transaction(environment)
             try:
                 environment.writer = pending
-                prepare(pending)
+                if environment.state() != environment.tidy:  # else we were the last to commit, and left nothing to do
+                    marks.drop_orphans(environment)
+                    prepare(pending)
                 prepared = pending._changes
                 yield pending
                 if pending._changes != prepared and environment.writer is pending:  # a forked child has no writer

@@ -55,7 +55,7 @@ def part_key(key: bytes, part: int) -> bytes:
 
 def encode(key: bytes, array: Array) -> bytearray:
     """One value that holds the whole array."""
-    return _sealed(key, _header(array, 0), _bytes_of(array))
+    return _sealed(key, _header(array.dtype, array.shape, 0), _bytes_of(array))
 
 
 def encode_parts(key: bytes, array: Array, page_size: int) -> Iterator[tuple[bytes, bytearray]]:
@@ -63,7 +63,7 @@ def encode_parts(key: bytes, array: Array, page_size: int) -> Iterator[tuple[byt
     if array.nbytes <= _PART:
         yield key, encode(key, array)
         return
-    header = _header(array, page_size.bit_length() - 1).ljust(page_size - PAGE_HEADER, b"\0")
+    header = _header(array.dtype, array.shape, page_size.bit_length() - 1).ljust(page_size - PAGE_HEADER, b"\0")
     data = _bytes_of(array)
     for part, start in enumerate(range(0, len(data), _PART)):
         yield part_key(key, part), _sealed(part_key(key, part), header, data[start : start + _PART])
@@ -86,12 +86,12 @@ def incomplete(key: bytes) -> DamagedStoreError:
 
 
 def _bytes_of(array: Array) -> memoryview:
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+    return array.ravel().view(np.uint8).data
 
 
-def _header(array: Array, page_shift: int) -> bytes:
-    shape = array.shape + (0,) * (4 - array.ndim)
-    return _HEADER.pack(0, array.dtype.str.encode(), page_shift << 3 | array.ndim, *shape)
+@lru_cache(1024)
+def _header(dtype: np.dtype[Any], shape: tuple[int, ...], page_shift: int) -> bytes:
+    return _HEADER.pack(0, dtype.str.encode(), page_shift << 3 | len(shape), *shape, *[0] * (4 - len(shape)))
 
 
 @lru_cache(1024)
