@@ -1,11 +1,11 @@
 """Neural signatures, through the `deep` extra."""
 
-import threading
 from functools import cache
 from typing import Any
 
 import numpy as np
 
+from cbindex import forking
 from cbindex.arrays import Array
 from cbindex.errors import InputError
 from cbindex.extras import require
@@ -13,7 +13,7 @@ from cbindex.features.pixels import checked, resized
 
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
 _IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32) * 255
-_loading = threading.Lock()
+_loading = forking.Lock()
 
 
 def dinov2(image: Array, *, model: str = "facebook/dinov2-small", side: int = 224) -> Array:

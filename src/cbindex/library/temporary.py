@@ -1,8 +1,8 @@
 """A search never writes to its library. What it names and the library lacks is built in a temporary store."""
 
 import logging
-import threading
 
+from cbindex import forking
 from cbindex.collection.collection import Collection
 from cbindex.collection.store import Store
 from cbindex.library.database import Database, SignatureTable
@@ -16,7 +16,7 @@ class TemporarySignatures:
 
     def __init__(self, kept: Database) -> None:
         self.kept = kept
-        self._building = threading.Lock()
+        self._building = forking.Lock()
         self._database: Database | None = None
         self._removed = 0  # keyframes that had left the library when `_database` was made
         self._copies: dict[tuple[str, str], tuple[object, Collection]] = {}  # of kept signatures, by name and index

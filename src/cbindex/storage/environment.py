@@ -9,7 +9,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from io import FileIO
 from pathlib import Path
 from threading import get_ident
@@ -36,22 +36,15 @@ class Environment:
         self.handles: list[None] = []
         self.writer: Any = None  # the transaction in progress in this process
         self.tidy: tuple[int, int] | None = None  # the `state` after our last write, if that left no marks
-        self.why_unwritable: str | None = None
-        if not all(os.access(path, os.W_OK, effective_ids=True) for path in (folder, *folder.glob("*.mdb"))):
-            self.why_unwritable = f"{self.folder} cannot be written: check its permissions"
+        self._why_guest: str | None = None
+        self._readonly = readonly
         self._durable = durable
         self._mapping = 0
         self._file: DataFile | None = None
         self._snapshots: list[Snapshot] = []  # oldest first
         self._latest: Snapshot | None = None
         self._reset_locks()
-        try:
-            self._map(0)
-        except SameProcessIdError as error:
-            if not readonly:
-                raise
-            self.why_unwritable = str(error)
-            self._map(0)
+        self._map(0)
 
     def _reset_locks(self) -> None:
         self.writing = threading.RLock()  # keeps the store open for a transaction
@@ -216,6 +209,16 @@ class Environment:
         file = self._file
         return folder.resolve() == self.folder if file is None else file.is_at(folder / DATA_FILE)
 
+    def shares_lock_file_with(self, folder: Path) -> bool:
+        file = self._file
+        return file is not None and file.lock_file is not None and file.lock_file.is_in(folder)
+
+    def check_writable(self) -> None:
+        if self._file is None:  # a forked child may have given up its rights
+            self.pin().pins.remove(get_ident())
+        if self._why_guest:
+            raise StoreError(self._why_guest)
+
     def check_in_place(self) -> None:
         if not self.is_in(self.folder):
             raise replaced(self.folder)
@@ -254,21 +257,31 @@ class Environment:
         try:
             self.locks.share()
             self._mapping += 1
-            self._file = DataFile(self.folder, extra, self._durable, guest=self.why_unwritable is not None)
+            self._file = self._opened(extra)
         except (lmdb.Error, OSError) as error:
             raise translated(error, self.folder) from error
         return self._file
 
-    def before_fork(self) -> None:
+    def _opened(self, extra: int) -> DataFile:
+        self._why_guest = None
+        if all(os.access(path, os.W_OK, effective_ids=True) for path in (self.folder, *self.folder.glob("*.mdb"))):
+            try:
+                return DataFile(self.folder, extra, self._durable, guest=False)
+            except SameProcessIdError as error:
+                if not self._readonly:
+                    raise
+                self._why_guest = str(error)
+        else:
+            self._why_guest = f"{self.folder} cannot be written: check its permissions"
+        return DataFile(self.folder, extra, self._durable, guest=True)
+
+    def hold_still(self, held: ExitStack) -> None:
+        """Keep other threads out of LMDB, for a fork."""
         for lock in self._remapping, self._committing, self._reading:
-            lock.acquire()
+            held.enter_context(lock)
 
-    def after_fork_in_parent(self) -> None:
-        for lock in self._reading, self._committing, self._remapping:
-            lock.release()
-
-    def after_fork_in_child(self) -> None:
-        """Let go of all that is the parent's. The next pin opens the file anew."""
+    def forget_parent(self) -> None:
+        """In a forked child, let go of all that is the parent's. The next pin opens the file anew."""
         self._reset_locks()
         self.writer = None
         while self._snapshots:

@@ -97,8 +97,7 @@ class Folder:
         self.check_open()
         if self.readonly:
             raise StoreError(f"{self.environment.folder} was opened read-only; open it without readonly=True to write")
-        if self.environment.why_unwritable:
-            raise StoreError(self.environment.why_unwritable)
+        self.environment.check_writable()
 
     def check_open(self) -> None:
         if not self.is_open:

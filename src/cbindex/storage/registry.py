@@ -3,13 +3,15 @@
 import os
 import threading
 import weakref
+from contextlib import ExitStack
 from pathlib import Path
 
+from cbindex import forking
 from cbindex.storage.environment import Environment
+from cbindex.storage.mdb.datafile import replaced
 
 _by_folder: weakref.WeakValueDictionary[tuple[int, int], Environment] = weakref.WeakValueDictionary()
 _environments: weakref.WeakSet[Environment] = weakref.WeakSet()  # also those whose file has been replaced
-_forking: list[Environment] = []
 _opening = threading.RLock()
 
 
@@ -22,30 +24,24 @@ def acquire(folder: Path, durable: bool, readonly: bool) -> Environment:
         if environment is not None:
             environment.close_if_unused()
         if environment is None or not environment.handles or not environment.is_in(folder):
+            if environment is not None and environment.shares_lock_file_with(folder):
+                raise replaced(folder)
             environment = _by_folder[identity] = Environment(folder, durable, readonly)
             _environments.add(environment)
         environment.handles.append(None)
         return environment
 
 
-def _before_fork() -> None:
-    _opening.acquire()
-    _forking[:] = _environments
-    for environment in _forking:
-        environment.before_fork()
+def _hold_still(held: ExitStack) -> None:
+    held.enter_context(_opening)
+    for environment in list(_environments):
+        environment.hold_still(held)
 
 
-def _after_fork_in_parent() -> None:
-    while _forking:
-        _forking.pop().after_fork_in_parent()
-    _opening.release()
+def _in_child() -> None:
+    for environment in list(_environments):
+        environment.forget_parent()
 
 
-def _after_fork_in_child() -> None:
-    global _opening
-    _opening = threading.RLock()
-    while _forking:
-        _forking.pop().after_fork_in_child()
-
-
-os.register_at_fork(before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child)
+forking.guard(_hold_still)
+os.register_at_fork(after_in_child=_in_child)

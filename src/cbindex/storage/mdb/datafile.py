@@ -1,11 +1,13 @@
 """One opening of a store's LMDB file."""
 
+import mmap
 import os
 import resource
 import sys
 import time
 import weakref
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -41,18 +43,22 @@ class DataFile:
         self._path = str(folder / DATA_FILE)
         self._guest = guest
         self._next_reader_check = 0.0
-        self._lock_file = None if guest else readers.LockFile(folder)
-        self.lmdb = self._open(extra, durable)
-        try:
-            self._file = Path(self._path).open("rb", 0)  # noqa: SIM115
+        self.lock_file: readers.LockFile | None = None
+        self._opened = ExitStack()
+        with ExitStack() as opened:
+            if not guest:
+                self.lock_file = opened.enter_context(closing(readers.LockFile(folder)))
+            self.lmdb = opened.enter_context(self._open(extra, durable))
+            self._file = opened.enter_context((folder / DATA_FILE).open("rb", 0))
+            self._guest_lock = opened.enter_context((folder / DATA_FILE).open("rb", 0))  # no map keeps this one open
             self._identity = os.fstat(self._file.fileno())
             self.page_size: int = self.lmdb.stat()["psize"]
             self._check_length(2 * self.page_size - self._identity.st_size)
-            self.meta = pages.MetaPages(self._file.fileno(), self.page_size)
+            self.meta = opened.enter_context(closing(pages.MetaPages(self._file.fileno(), self.page_size)))
             self._check_whole()
-        except BaseException:
-            self.lmdb.close()
-            raise
+            if self.lock_file is not None:
+                self.lock_file.free_own_slots()
+            self._opened.push(opened.pop_all())
         _open_files.add(self)
 
     def _open(self, extra: int, durable: bool) -> Any:
@@ -67,13 +73,22 @@ class DataFile:
                 )
             except lmdb.MemoryError:
                 continue
+            except lmdb.LockError as error:
+                raise SameProcessIdError(
+                    f"{self.folder} is open in another container whose process has the same id, {os.getpid()}. Open "
+                    "it with readonly=True, or let the containers share their process ids (docker run --pid)"
+                ) from error
+            except lmdb.Error:
+                if not size and data.exists() and data.stat().st_size < 2 * mmap.PAGESIZE:
+                    data.unlink()  # the disk had room for just one of the meta pages
+                raise
         raise StoreError(f"there is no address space left to map {self.folder}; raise `ulimit -v`")
 
     def _check_whole(self) -> None:
         earliest = self.meta.latest() - 1
         with self.begin_reading(None) as transaction:
             if not earliest <= transaction.id() <= self.meta.latest():
-                raise StoreError(f"{self._path} was replaced while it was open: close the store everywhere first")
+                raise replaced(self.folder)  # LMDB's lock file counts the commits of another data file
             self._check_length(self.meta.missing_bytes())
         self.reads_from(None)
 
@@ -85,13 +100,7 @@ class DataFile:
         """A read transaction of the latest commit. `oldest` is the first that this process reads already."""
         if self._guest:
             return self._begin_as_guest(oldest)
-        try:
-            return self.lmdb.begin(buffers=True)
-        except lmdb.LockError as error:
-            raise SameProcessIdError(
-                f"{self.folder} is open in another container whose process has the same id, {os.getpid()}. Open it "
-                "with readonly=True, or let the containers share their process ids (docker run --pid)"
-            ) from error
+        return self.lmdb.begin(buffers=True)
 
     def _begin_as_guest(self, oldest: int | None) -> Any:
         if oldest is None:
@@ -105,21 +114,21 @@ class DataFile:
     def reads_from(self, oldest: int | None) -> None:
         """Let writers reuse the pages of commits before `oldest`, or of all."""
         if self._guest:
-            readers.announce_guest(self._file.fileno(), oldest)
+            readers.announce_guest(self._guest_lock.fileno(), oldest)
 
     def protect_readers(self, commit: int) -> None:
         """Bring LMDB's list of readers up to date. The caller is about to write, and reads `commit` until then."""
-        assert self._lock_file is not None
+        assert self.lock_file is not None
         if (now := time.monotonic()) > self._next_reader_check:
             self._next_reader_check = now + _READER_CHECK
             self.lmdb.reader_check()
         if (guest := readers.oldest_guest(self._file.fileno(), commit)) is not None:
-            self._lock_file.backdate(commit, guest)
+            self.lock_file.backdate(commit, guest)
 
     def begin_writing(self) -> Any:
         """The caller holds the commit lock."""
-        if sys.platform != "linux" and self._lock_file is not None:
-            self._lock_file.free_write_semaphore()
+        if sys.platform != "linux" and self.lock_file is not None:
+            self.lock_file.free_write_semaphore()
         transaction = self.lmdb.begin(write=True, buffers=True)
         if transaction.id() != self.meta.latest() + 1 or not self.is_at(self._path):
             transaction.abort()
@@ -141,12 +150,9 @@ class DataFile:
         return np.concatenate(pieces) if in_place is None else in_place
 
     def close(self) -> None:
-        _open_files.discard(self)
-        self.lmdb.close()
-        self.meta.close()
-        self._file.close()
-        if self._lock_file is not None:
-            self._lock_file.close()
+        self._opened.close()
+
+    __del__ = close
 
 
 def _rooms(size: int) -> Iterator[int]:
@@ -167,7 +173,7 @@ def keys_from(transaction: Any, start: bytes, prefix: bytes = b"", stop: bytes |
 
 
 def replaced(folder: Path) -> StoreError:
-    return StoreError(f"{folder} was replaced, moved or deleted while it was open: close it, and open it again")
+    return StoreError(f"{folder} was replaced, moved or deleted while it was open: close it everywhere, and open it")
 
 
 def translated(error: Exception, folder: Path) -> StoreError:

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cbindex.arrays import Array
 from cbindex.errors import StoreError
 
 LOCK_FILE = "lock.mdb"
@@ -72,9 +73,22 @@ class LockFile:
             self._map = mmap.mmap(self._file.fileno(), 0)
         return self._map
 
+    def _slots(self) -> Array:
+        header = max(len(self._mapped()) - SLOTS * _SLOT.itemsize, _HEADER_BYTES)  # longer on ARM
+        return np.frombuffer(self._mapped(), _SLOT, offset=header)
+
+    def is_in(self, folder: Path) -> bool:
+        path = folder / LOCK_FILE
+        return path.exists() and os.path.samestat(os.fstat(self._file.fileno()), path.stat())
+
+    def free_own_slots(self) -> None:
+        """A killed process with our id, as a restarted container has, seems alive to LMDB. We read nothing yet."""
+        processes = self._slots()["process"]
+        processes[processes == os.getpid()] = 0
+
     def backdate(self, commit: int, older: int) -> None:
         """Make this process's reader of `commit` count as one of `older`."""
-        slots = np.frombuffer(self._mapped(), _SLOT, offset=_HEADER_BYTES)
+        slots = self._slots()
         own = slots["process"] == os.getpid()
         slots["commit"][own & (slots["commit"] == commit)] = older
         if not (slots["commit"][own] < commit).any():
@@ -92,6 +106,5 @@ class LockFile:
                 libc.sem_close(semaphore)
 
     def close(self) -> None:
-        if self._map is not None:
-            self._map.close()
+        self._map = None  # it has a descriptor of its own
         self._file.close()
