@@ -205,7 +205,7 @@ def real_numbers(given: Any, noun: str) -> Array:
 
 def _from_objects(array: Array) -> Array:
     for kind in set(map(type, array.flat)):
-        if not issubclass(kind, _REAL_TYPES) or kind is np.timedelta64:
+        if not issubclass(kind, _REAL_TYPES) or issubclass(kind, np.timedelta64):
             raise TypeError(f"got {kind.__name__}")
     return array.astype(np.float64)
 
