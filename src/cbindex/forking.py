@@ -5,15 +5,13 @@ The fork waits for a lock that guards what must not be left half done. Of any ot
 
 import importlib
 import os
+import sys
 import threading
 import time
 import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any
-
-from llvmlite.binding import ffi
-from numba.core.compiler_lock import global_compiler_lock
 
 _IMPORTED_LATE = ("cbindex", "llvmlite", "numba", "numpy", "scipy", "sklearn", "threadpoolctl")
 _LONGEST_IMPORT = 30.0  # seconds; it may be waiting for an import of the thread that forks
@@ -56,10 +54,12 @@ def _wait_for_imports() -> None:
 def _before() -> None:
     held = _forking.held = ExitStack()
     _wait_for_imports()
-    held.enter_context(global_compiler_lock)  # first, since a compilation is long, and the guards hold up searches
+    if numba := sys.modules.get("numba.core.compiler_lock"):  # first: it takes long, and the guards hold up searches
+        held.enter_context(numba.global_compiler_lock)
     for enter in _guards:
         enter(held)
-    held.enter_context(ffi.lib._lock)  # last, since the garbage collector takes it at any point
+    if llvm := sys.modules.get("llvmlite.binding.ffi"):  # last: the garbage collector takes it at any point
+        held.enter_context(llvm.lib._lock)
 
 
 def _in_child() -> None:

@@ -49,7 +49,7 @@ TOO_MUCH = {
     "filter values": (lambda c: c.ids({"time": range(10**12)}), "10,000,000 values"),
     "fields": (lambda c: c.add(QUERIES[0], metadata=[dict.fromkeys(map(str, range(1025)))]), "1024"),
     "name": (lambda _: cbindex.create(None, 2, name="n" * 501), "500 bytes"),
-    "pixels": (lambda _: read_image(png_that_claims(15_000, 10_001)), "150,000,000"),
+    "pixels": (lambda _: read_image(png_that_claims(25_000, 10_001)), "250,000,000"),
     "pixels, by far": (lambda _: read_image(png_that_claims(2**31 - 1, 2**31 - 1)), "limit"),
 }
 

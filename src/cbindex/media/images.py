@@ -15,13 +15,13 @@ from typing import Self, TypeAlias
 import numpy as np
 from PIL import Image
 
+from cbindex import forking
 from cbindex.arrays import Array
 from cbindex.errors import CbindexError, InputError, MediaError
 from cbindex.media import formats
 from cbindex.media.colour import in_srgb
 from cbindex.media.formats.page import NotAnImageError, Page, check_size
 from cbindex.media.formats.pillow import GivenPage
-from cbindex.media.locking import ProcessLock
 from cbindex.media.orientation import Size
 from cbindex.media.samples import OVERSAMPLING, from_array
 
@@ -31,7 +31,7 @@ Box: TypeAlias = tuple[float, float, float, float]  # left, top, right, bottom
 THUMBNAIL_SIDE = 192
 
 _LARGE_PIXELS = 64_000_000  # larger pictures are decoded one at a time, so that memory does not grow with the cores
-_LARGE_PICTURE = ProcessLock()
+_LARGE_PICTURE = forking.Lock()
 
 
 @dataclass(frozen=True)

@@ -7,17 +7,17 @@ from typing import IO, Any
 
 from PIL import Image
 
+from cbindex import forking
 from cbindex.errors import MediaError
 from cbindex.extras import require
 from cbindex.media.formats.page import Page
-from cbindex.media.locking import ProcessLock
 from cbindex.media.orientation import Size
 from cbindex.media.samples import OVERSAMPLING
 
 SIGNATURE = re.compile(rb"(\xef\xbb\xbf)?\s*%PDF-")
 _PIXELS_PER_POINT = 150 / 72  # for a page that is no scan
 _SCAN_SHARE = 0.5  # of the page; a picture that covers as much sets the page's resolution
-_PDFIUM = ProcessLock()  # PDFium allows one call at a time, even on different documents
+_PDFIUM = forking.Lock()  # PDFium allows one call at a time, even on different documents
 
 
 class PdfPage(Page):
