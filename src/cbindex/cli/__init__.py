@@ -1,4 +1,6 @@
-"""The `cbindex` command.
+"""The `cbindex` command. Start at `main`, then `stores.py` for `add`, `search` and `info`.
+
+`arguments.py` helps to declare a verb, and `output.py` prints its results.
 
 A group of verbs is a module with `register(verbs)`, named in `_GROUPS`. Every group is imported to print `--help`,
 so it imports numpy and the rest of cbindex inside the functions that run its verbs.
@@ -12,13 +14,13 @@ import sys
 from collections.abc import Sequence
 
 from cbindex import __version__
-from cbindex.cli.frame import UsageError, Verbs
+from cbindex.cli.arguments import UsageError, Verbs
 from cbindex.cli.output import Output, notices_on_stderr
 from cbindex.errors import CbindexError
 
 _GROUPS = [
     "stores",
-    "library_verbs",
+    "library.verbs",
     "video",
     "indexes",
     "export",

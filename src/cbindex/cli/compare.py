@@ -7,8 +7,9 @@ from itertools import product
 from pathlib import Path
 
 import cbindex
-from cbindex.cli import library_store, vectors
-from cbindex.cli.frame import UsageError, Verbs, positive_int, share
+from cbindex.cli import vectors
+from cbindex.cli.arguments import UsageError, Verbs, positive_int, share
+from cbindex.cli.library.store import open_library
 from cbindex.cli.output import Output
 from cbindex.cli.vectors import add_collection_option, add_layout_options, add_metric_options, given, vector_file
 
@@ -89,7 +90,7 @@ def _data(args: argparse.Namespace) -> Iterator[object]:
     if is_library != bool(args.signature):
         raise UsageError("a library needs --signature, and nothing else takes it")
     if is_library:
-        with library_store.open_library(args.data, readonly=True) as library:
+        with open_library(args.data, readonly=True) as library:
             yield library.collection(args.signature)
     elif args.data.is_dir():
         with cbindex.open(args.data, readonly=True, name=args.collection) as collection:

@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 
 import cbindex
-from cbindex.cli.frame import Verbs
+from cbindex.cli.arguments import Verbs
 from cbindex.cli.output import Output
 from cbindex.cli.vectors import add_collection_option
 from cbindex.errors import InputError

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 import cbindex
-from cbindex.cli.frame import UsageError, Verbs, setting
+from cbindex.cli.arguments import UsageError, Verbs, setting
 from cbindex.cli.output import Output
 from cbindex.cli.vectors import add_collection_option
 

@@ -70,7 +70,8 @@ def printable(text: object) -> str:
 @contextmanager
 def notices_on_stderr(*, quiet: bool) -> Iterator[None]:
     """Show what the `cbindex` logger says: notices are at level INFO, and `quiet` leaves only errors."""
-    logger, handler = logging.getLogger("cbindex"), logging.StreamHandler()
+    logger = logging.getLogger("cbindex")
+    handler = logging.StreamHandler()
     handler.setFormatter(_NoticeFormatter())
     level = logger.level
     logger.setLevel(logging.ERROR if quiet else logging.INFO)

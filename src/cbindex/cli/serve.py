@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from cbindex.cli.frame import Verbs
+from cbindex.cli.arguments import Verbs
 from cbindex.cli.output import Output
 
 

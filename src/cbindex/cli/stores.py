@@ -9,8 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol
 
-from cbindex.cli import library_store, vectors
-from cbindex.cli.frame import UsageError, Verbs, positive_int, share
+from cbindex.cli import vectors
+from cbindex.cli.arguments import UsageError, Verbs, positive_int, share
+from cbindex.cli.library import store as library_store
 from cbindex.cli.output import Output
 from cbindex.errors import InputError
 

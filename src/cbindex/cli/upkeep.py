@@ -4,13 +4,13 @@ import argparse
 from pathlib import Path
 
 import cbindex
-from cbindex.cli.frame import Verbs
+from cbindex.cli.arguments import Verbs
 from cbindex.cli.output import Output
 
 
 def register(verbs: Verbs) -> None:
     check = verbs.add("check", _check, "verify a store's checksums and indexes, and name any damage")
-    compact = verbs.add("compact", _compact, "drop dead rows and give free space back to the disk")
+    compact = verbs.add("compact", _compact, "drop deleted rows and give free space back to the disk")
     backup = verbs.add("backup", _backup, "copy a store as it is at one moment, even while it is written to")
     for parser in check, compact, backup:
         parser.add_argument("store", type=Path, metavar="STORE", help="the store's folder")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import cbindex
-from cbindex.cli.frame import UsageError, setting
+from cbindex.cli.arguments import UsageError, setting
 from cbindex.cli.output import Output
 from cbindex.errors import InputError
 

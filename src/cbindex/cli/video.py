@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cbindex.cli.frame import UsageError, Verbs, positive_int, setting
+from cbindex.cli.arguments import UsageError, Verbs, positive_int, setting
 from cbindex.cli.output import Output
 from cbindex.extras import require
 
@@ -75,7 +75,8 @@ def _scenes(args: argparse.Namespace, output: Output) -> None:
     from cbindex.video.scenes import DEFAULT_METHOD, check_method, detect_scenes
 
     _check_format(args)
-    method, settings = args.method or DEFAULT_METHOD, dict(args.set)
+    method = args.method or DEFAULT_METHOD
+    settings = dict(args.set)
     check_method(method, settings)  # or a setting could pass for another argument
     _show(detect_scenes(args.video, method, merge=not args.no_merge, threads=args.threads, **settings), args, output)
 

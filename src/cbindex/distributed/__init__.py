@@ -1,4 +1,8 @@
-"""Beyond one machine, on dask.distributed. See docs/distributed.md."""
+"""Beyond one machine, on dask.distributed. See docs/distributed.md.
+
+Start at `sharded.py`, a collection whose rows are spread over workers. `cluster.py` finds its shards and calls them,
+and `shard.py` is what runs there. `extraction.py` stands apart: it has the workers read a library's files.
+"""
 
 from cbindex.distributed.cluster import MissingShardError, connect
 from cbindex.distributed.extraction import add_files

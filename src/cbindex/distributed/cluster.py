@@ -38,7 +38,7 @@ class Shard:
 
 
 @dataclass(frozen=True)
-class _Parcel:
+class _Opaque:
     """dask pickles this whole, where it would walk through a list or dict and convert its items."""
 
     content: Any
@@ -64,16 +64,18 @@ class Cluster:
     """The shards under one path. Where they are is looked up again whenever a worker has gone."""
 
     def __init__(self, client: Any, path: str) -> None:
-        self._client, self.path = client, path
+        self._client = client
+        self.path = path
         self._identity: str | None = None
         self._places: list[tuple[Shard, str]] = []
 
     def create(self, count: int | None, design: Mapping[str, Any]) -> None:
-        """Deal out empty shards: one per worker, unless a `count` is given."""
+        """Make empty shards: one per worker, unless a `count` is given."""
         workers = sorted(worker_threads(self._client))
-        if any(self._held().values()):
+        if any(self._shards_by_worker().values()):
             raise StoreError(f"there are shards in {self.path} already; open them, or choose another path")
-        identity, count = uuid4().hex, count or len(workers)
+        identity = uuid4().hex
+        count = count or len(workers)
         for number in range(count):
             label = {"identity": identity, "number": number, "count": count}
             self._run(workers[number % len(workers)], partial(_make, self.path, label, design))
@@ -88,19 +90,21 @@ class Cluster:
         return self._places
 
     def _located(self) -> list[tuple[Shard, str]]:
-        held = [(shard, worker) for worker, shards in sorted(self._held().items()) for shard in shards]
+        held = [(shard, worker) for worker, shards in sorted(self._shards_by_worker().items()) for shard in shards]
         identities = {shard.identity for shard, _ in held} | ({self._identity} if self._identity else set())
         if len(identities) > 1:
             raise StoreError(f"{self.path} holds shards of different collections; move those that do not belong")
         if not held and not self._places:
             raise MissingShardError(f"no running worker has a shard in {self.path}")
-        self._identity, count = identities.pop(), (held or self._places)[0][0].count
+        self._identity = identities.pop()
+        any_shard, _ = (held or self._places)[0]
+        count = any_shard.count
         holders = [[place for place in held if place[0].number == number] for number in range(count)]
         if missing := [self._named(number) for number in range(count) if not holders[number]]:
             raise MissingShardError(f"no running worker has {', '.join(missing)}; start a worker on that disk")
         return [each[number % len(each)] for number, each in enumerate(holders)]  # workers may share a disk
 
-    def _held(self) -> dict[str, list[Shard]]:
+    def _shards_by_worker(self) -> dict[str, list[Shard]]:
         def on(worker: str) -> list[Shard]:
             try:
                 return list(self._run(worker, partial(_list, self.path)))
@@ -141,7 +145,7 @@ class Cluster:
 
     def _run(self, worker: str, job: Callable[[Any], Any]) -> Any:
         try:
-            result = self._client.run(_in_worker, _Parcel(job), workers=[worker])[worker].content
+            result = self._client.run(_in_worker, _Opaque(job), workers=[worker])[worker].content
         except OSError as error:
             raise MissingShardError(f"the worker at {worker} was lost ({error})") from error
         if isinstance(result, CbindexError):
@@ -156,22 +160,23 @@ def _folder(path: str, number: int) -> Path:
     return Path(path, f"shard-{number}.cbi")
 
 
-async def _in_worker(job: _Parcel, dask_worker: Any) -> _Parcel:
+async def _in_worker(job: _Opaque, dask_worker: Any) -> _Opaque:
     """Runs in the worker's own pool, so that its heartbeat goes on."""
+    loop = asyncio.get_running_loop()
     try:
-        return _Parcel(await asyncio.get_running_loop().run_in_executor(dask_worker.executor, job.content, dask_worker))
+        return _Opaque(await loop.run_in_executor(dask_worker.executor, job.content, dask_worker))
     except CbindexError as error:
-        return _Parcel(error)
+        return _Opaque(error)
     except (OSError, MemoryError) as error:
-        return _Parcel(StoreError(f"on the worker {dask_worker.name}: {error!r}"))
+        return _Opaque(StoreError(f"on the worker {dask_worker.name}: {error!r}"))
 
 
-def _own(path: str, worker: Any) -> str:
+def _path_on(path: str, worker: Any) -> str:
     return path.replace("{worker}", str(worker.name))
 
 
 def _make(path: str, label: dict[str, Any], design: Mapping[str, Any], worker: Any) -> None:
-    folder = _folder(_own(path, worker), label["number"])
+    folder = _folder(_path_on(path, worker), label["number"])
     folder.parent.mkdir(parents=True, exist_ok=True)
     with Store(folder) as store, store.transaction():
         store.create(DEFAULT_NAME, **design)
@@ -186,7 +191,7 @@ def _label(store: Store, folder: str) -> Shard:
 
 def _list(path: str, worker: Any) -> list[Shard]:
     shards = []
-    for folder in sorted(Path(_own(path, worker)).glob("shard-*.cbi")):
+    for folder in sorted(Path(_path_on(path, worker)).glob("shard-*.cbi")):
         with Store(folder, readonly=True) as store:
             shards.append(_label(store, str(folder)))
     return shards

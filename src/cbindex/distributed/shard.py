@@ -19,10 +19,10 @@ def call(method: str, arguments: tuple[Any, ...], store: Store) -> Any:
     return getattr(store[DEFAULT_NAME], method)(*arguments)
 
 
-def query(method: str, queries: Any, reach: float, options: dict[str, Any], store: Store) -> Any:
+def query(method: str, queries: Any, k_or_radius: float, options: dict[str, Any], store: Store) -> Any:
     """`search` or `range`, by default on as many threads as the worker was started with."""
     threads = THREADS.get() if options.get("threads") is None else options["threads"]
-    return getattr(store[DEFAULT_NAME], method)(queries, reach, **options | {"threads": threads})
+    return getattr(store[DEFAULT_NAME], method)(queries, k_or_radius, **options | {"threads": threads})
 
 
 def check_ids(example: Array, fresh: Array, store: Store) -> int:

@@ -47,7 +47,9 @@ class ShardedCollection:
         self._cluster = cluster
         (facts,) = cluster.ask({0: _call("info")})
         self._schema = Schema(**{field.name: facts[field.name] for field in fields(Schema)})
-        self.dim, self.metric, self.sparse = self._schema.dim, self._schema.metric, self._schema.sparse
+        self.dim = self._schema.dim
+        self.metric = self._schema.metric
+        self.sparse = self._schema.sparse
         self.dtype = np.dtype(self._schema.dtype)
 
     def add(self, vectors: Any, ids: Any = None, metadata: Any = None) -> Array:
@@ -67,7 +69,7 @@ class ShardedCollection:
             rows = self._rows(vectors)
         work = {
             number: _call(method, rows[places], ids[places], records_of(columns, places) if columns else None)
-            for number, places in self._dealt(ids).items()
+            for number, places in self._by_shard(ids).items()
         }
         self._write(work, ids, "upsert the same rows under this error's ids")
         return ids
@@ -88,23 +90,25 @@ class ShardedCollection:
         return bool(agreed != known)
 
     def _numbered(self, count: int) -> Array:
+        """New integer ids, above all that any shard has used."""
         least = max(self._cluster.ask(partial(shard.check_ids, np.zeros(1, np.int64), np.empty(0, np.int64))))
         return np.asarray(self._cluster.ask({0: partial(shard.reserve_ids, least, count)})[0])
 
     def _checked(self, given: Any, count: int, fresh: bool) -> Array:
+        """The given ids, once every shard has found them of its own kind and, if they must be `fresh`, unused."""
         ids = as_ids(given, None)
         if len(ids) != count:
             raise InputError(f"there are {count} rows but {len(ids)} ids")
         refuse_repeats(ids)
-        dealt = self._dealt(ids if fresh else ids[:0])
-        parts = (ids[dealt.get(number, slice(0))] for number in range(len(self._cluster)))
+        by_shard = self._by_shard(ids if fresh else ids[:0])
+        parts = (ids[by_shard.get(number, slice(0))] for number in range(len(self._cluster)))
         self._cluster.ask({number: partial(shard.check_ids, ids[:1], part) for number, part in enumerate(parts)})
         return ids
 
     def delete(self, ids: Any) -> int:
         ids = as_ids(ids, None, ordered=False)
         self._cluster.ask(partial(shard.check_ids, ids[:1], ids[:0]))
-        work = {number: _call("delete", ids[places]) for number, places in self._dealt(ids).items()}
+        work = {number: _call("delete", ids[places]) for number, places in self._by_shard(ids).items()}
         return sum(self._write(work, ids, "delete the same ids again"))
 
     def _write(self, work: Mapping[int, Work], ids: Array, remedy: str) -> list[Any]:
@@ -112,15 +116,17 @@ class ShardedCollection:
         if failed := {number: each for number, each in results.items() if isinstance(each, CbindexError)}:
             causes = "; ".join(f"shard {number}: {cause}" for number, cause in failed.items())
             error = PartialWriteError(f"the write may be incomplete ({causes}). To complete it, {remedy}")
-            error.shards, error.ids = list(failed), ids
+            error.shards = list(failed)
+            error.ids = ids
             raise error from next(iter(failed.values()))
         return list(results.values())
 
-    def _dealt(self, ids: Array) -> dict[int, Array]:
+    def _by_shard(self, ids: Array) -> dict[int, Array]:
         """For each shard that gets any of the ids, their places."""
-        homes = shard_of(ids, len(self._cluster))
-        order, counts = np.argsort(homes, kind="stable"), np.bincount(homes)
-        return {number: places for number, places in enumerate(np.split(order, np.cumsum(counts))) if len(places)}
+        shards = shard_of(ids, len(self._cluster))
+        order = np.argsort(shards, kind="stable")
+        groups = np.split(order, np.cumsum(np.bincount(shards)))
+        return {number: places for number, places in enumerate(groups) if len(places)}
 
     def search(self, queries: Any, k: int = 10, **options: Any) -> Hits:
         """The options are those of `Collection.search`, and apply on each shard. Ties come in the order of shards."""
@@ -153,9 +159,9 @@ class ShardedCollection:
     def _fetched(self, method: str, given: Any) -> tuple[list[Any], Array]:
         """Each shard's part, and the order that puts their concatenation as it was asked for."""
         ids = as_ids(given, None)
-        dealt = self._dealt(ids) or {0: np.arange(0)}
-        parts = self._cluster.ask({number: _call(method, ids[places]) for number, places in dealt.items()})
-        return parts, np.argsort(np.concatenate(list(dealt.values())))
+        by_shard = self._by_shard(ids) or {0: np.arange(0)}
+        parts = self._cluster.ask({number: _call(method, ids[places]) for number, places in by_shard.items()})
+        return parts, np.argsort(np.concatenate(list(by_shard.values())))
 
     def ids(self, where: Where = None) -> Array:
         """Shard by shard."""
@@ -165,7 +171,8 @@ class ShardedCollection:
         return sum(self._cluster.ask(_call("__len__")))
 
     def __contains__(self, id: Any) -> bool:
-        return any(self._cluster.ask(dict.fromkeys(self._dealt(as_ids([id], None)), _call("__contains__", id))))
+        (number,) = self._by_shard(as_ids([id], None))
+        return any(self._cluster.ask({number: _call("__contains__", id)}))
 
     def optimize(self) -> None:
         self._cluster.ask(_call("optimize"))

@@ -13,13 +13,13 @@ from cbindex.errors import CbindexError, InputError, MissingExtraError, MissingI
 
 
 @dataclass
-class Problem:
+class ErrorAnswer:
     detail: str
 
 
-PROBLEMS: dict[int | str, dict[str, Any]] = {
-    "4XX": {"model": Problem, "description": "The request is refused"},
-    503: {"model": Problem, "description": "The server is busy, or the store cannot be read"},
+ERROR_ANSWERS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": ErrorAnswer, "description": "The request is refused"},
+    503: {"model": ErrorAnswer, "description": "The server is busy, or the store cannot be read"},
 }
 _STATUSES = {MissingIdError: 404, InputError: 422, MissingExtraError: 415, StoreError: 503, CbindexError: 422}
 
@@ -46,9 +46,9 @@ def explain_errors(app: FastAPI) -> None:
     @app.exception_handler(CbindexError)
     async def refused(_: Request, error: CbindexError) -> Json:
         status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
-        return Json(Problem(str(error)), status)
+        return Json(ErrorAnswer(str(error)), status)
 
     @app.exception_handler(RequestValidationError)
     async def malformed(_: Request, error: RequestValidationError) -> Json:
         causes = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:4])
-        return Json(Problem("; ".join(causes)), 422)
+        return Json(ErrorAnswer("; ".join(causes)), 422)

@@ -12,7 +12,7 @@ from fastapi.responses import FileResponse, RedirectResponse
 from cbindex import __version__
 from cbindex.collection.store import Store
 from cbindex.errors import InputError
-from cbindex.server.answers import PROBLEMS, explain_errors
+from cbindex.server.answers import ERROR_ANSWERS, explain_errors
 from cbindex.server.guard import Guard, cookie_for, prefix_of
 from cbindex.server.vectors import routes as vectors
 from cbindex.server.workers import ReadQueue, WriteQueue
@@ -37,7 +37,7 @@ def create_app(path: str | os.PathLike[str], *, token: str | None = None, writab
         version=__version__,
         docs_url=None,  # FastAPI's own documentation pages load scripts from other sites
         redoc_url=None,
-        responses=PROBLEMS,
+        responses=ERROR_ANSWERS,
         lifespan=lifespan,
         redirect_slashes=False,
     )

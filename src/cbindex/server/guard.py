@@ -14,7 +14,7 @@ from starlette.requests import cookie_parser
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cbindex.server import limits
-from cbindex.server.answers import Json, Problem, busy
+from cbindex.server.answers import ErrorAnswer, Json, busy
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; media-src 'self'; "
@@ -82,7 +82,7 @@ class Guard:
                     raise busy()
                 pending.add(id(scope))
         except HTTPException as refusal:
-            answer = Json(Problem(refusal.detail), refusal.status_code, refusal.headers)
+            answer = Json(ErrorAnswer(refusal.detail), refusal.status_code, refusal.headers)
             return await answer(scope, receive, send_guarded)
         try:
             await self._app(scope, receive, send_guarded)

@@ -1,4 +1,8 @@
-"""Estimators for scikit-learn. See docs/scikit-learn.md."""
+"""Estimators for scikit-learn. See docs/scikit-learn.md.
+
+Start at `neighbours.py`, whose classes take the place of scikit-learn's own. `transformers.py` offers visual words and
+the reductions of `cbindex.learning` as steps of a pipeline.
+"""
 
 from cbindex.sklearn.neighbours import KNeighborsTransformer, NearestNeighbors, RadiusNeighborsTransformer
 from cbindex.sklearn.transformers import PLSA, CorrespondenceAnalysis, VisualWords

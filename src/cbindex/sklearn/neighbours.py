@@ -47,7 +47,7 @@ class _Indexed(BaseEstimator):  # type: ignore[misc]
             check_scalar(self.recall, "recall", Real, min_val=0, max_val=1, include_boundaries="right")
         if self.index_params and self.index is None:
             raise InputError("index_params= needs index=, the structure that they are for")
-        if self._is_served() and not isinstance(X, neighbors.KDTree | neighbors.BallTree):
+        if self._knows_metric() and not isinstance(X, neighbors.KDTree | neighbors.BallTree):
             X = X._fit_X if isinstance(X, BaseEstimator) else X
             rows = validate_data(self, X, accept_sparse="csr", order="C")
             with config_context(assume_finite=True):  # given a fitted estimator, scikit-learn builds no tree itself
@@ -70,18 +70,22 @@ class _Indexed(BaseEstimator):  # type: ignore[misc]
             return False
         return True
 
-    def _is_served(self) -> bool:
+    def _knows_metric(self) -> bool:
         """Whether cbindex has a metric of this name, and knows the names of its parameters."""
         if not isinstance(self.metric, str) or self.metric not in _METRICS:
             return False
         return set(self.metric_params or ()) <= {"p", *_TAKES.get(self.metric, ())}
 
     def _build(self) -> None:
-        rows, sparse = self._fit_X, issparse(self._fit_X)
+        rows = self._fit_X
+        sparse = issparse(rows)
         options = _metric_options(self.effective_metric_, self.effective_metric_params_)
         self._structure = self.index  # None leaves the choice to the collection
-        if self.index is None and not sparse and (rows.shape[1] <= _TREE_DIM or self.recall is None):
-            self._structure = "rtree" if rows.shape[1] <= _TREE_DIM else "flat"
+        if self.index is None and not sparse:
+            if rows.shape[1] <= _TREE_DIM:
+                self._structure = "rtree"
+            elif self.recall is None:
+                self._structure = "flat"
         dtype = np.float32 if rows.dtype in (np.float32, np.uint8) else np.float64
         collection = create(
             None, rows.shape[1], dtype=dtype, sparse=sparse, auto_index=self._structure is None, **options
@@ -122,17 +126,20 @@ class _Indexed(BaseEstimator):  # type: ignore[misc]
 class _Nearest(_Indexed):
     def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
         """Distances and row numbers, (queries, n_neighbors), nearest first. Without X, each row's other rows."""
-        collection, k = self._fitted_collection(), self.n_neighbors if n_neighbors is None else n_neighbors
-        if collection is None or not isinstance(k, Integral) or not 0 < int(k) <= self.n_samples_fit_ - (X is None):
+        collection = self._fitted_collection()
+        k = self.n_neighbors if n_neighbors is None else n_neighbors
+        itself = int(X is None)  # a fitted row finds itself too
+        if collection is None or not isinstance(k, Integral) or not 0 < int(k) <= self.n_samples_fit_ - itself:
             return super().kneighbors(X, n_neighbors, return_distance)  # which refuses a bad count in its own words
-        hits = collection.search(self._queries(X), int(k) + (X is None), **self._search_options())
+        hits = collection.search(self._queries(X), int(k) + itself, **self._search_options())
         ids, distances = hits.ids, hits.distances
         if X is None:
             others = ids != np.arange(len(ids))[:, None]
             # A row is missed among more than k copies of itself, or by an approximate search.
             missed = np.flatnonzero(others.all(axis=1))
             others[missed, np.where(distances[missed, -1] == 0, 0, -1)] = False
-            ids, distances = ids[others].reshape(len(ids), -1), distances[others].reshape(len(ids), -1)
+            ids = ids[others].reshape(len(ids), -1)
+            distances = distances[others].reshape(len(ids), -1)
         return (distances ** self._power(), ids) if return_distance else ids
 
 
@@ -149,7 +156,10 @@ class _Within(_Indexed):
         radii = np.broadcast_to(radii, queries.shape[:1])
         hits = collection.range(queries, float(radii.max()), **self._search_options())
         owners = np.repeat(np.arange(len(radii)), np.diff(np.asarray(hits.offsets)))
-        kept = np.flatnonzero((hits.distances <= radii[owners]) & ((X is not None) | (hits.ids != owners)))
+        wanted = hits.distances <= radii[owners]
+        if X is None:
+            wanted &= hits.ids != owners
+        kept = np.flatnonzero(wanted)
         if not sort_results:  # in the order of the rows, as by scikit-learn's brute force
             kept = kept[np.argsort(owners[kept] * self.n_samples_fit_ + hits.ids[kept])]
         starts = starts_of(np.bincount(owners[kept], minlength=len(radii)))
@@ -179,7 +189,7 @@ class NearestNeighbors(_Nearest, _Within, neighbors.NearestNeighbors):  # type: 
         index_params: dict[str, Any] | None = None,
         recall: float | None = None,
     ) -> None:
-        _keep(**locals())
+        _store_parameters(**locals())
 
 
 class KNeighborsTransformer(_Nearest, neighbors.KNeighborsTransformer):  # type: ignore[misc]
@@ -200,7 +210,7 @@ class KNeighborsTransformer(_Nearest, neighbors.KNeighborsTransformer):  # type:
         index_params: dict[str, Any] | None = None,
         recall: float | None = None,
     ) -> None:
-        _keep(**locals(), radius=None)
+        _store_parameters(**locals(), radius=None)
 
 
 class RadiusNeighborsTransformer(_Within, neighbors.RadiusNeighborsTransformer):  # type: ignore[misc]
@@ -221,10 +231,10 @@ class RadiusNeighborsTransformer(_Within, neighbors.RadiusNeighborsTransformer):
         index_params: dict[str, Any] | None = None,
         recall: float | None = None,
     ) -> None:
-        _keep(**locals(), n_neighbors=None)
+        _store_parameters(**locals(), n_neighbors=None)
 
 
-def _keep(self: Any, **parameters: Any) -> None:
+def _store_parameters(self: Any, **parameters: Any) -> None:
     """scikit-learn reads an estimator's parameters from its signature, and their values from attributes."""
     vars(self).update(parameters)
 

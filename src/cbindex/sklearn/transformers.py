@@ -66,7 +66,9 @@ class CorrespondenceAnalysis(_Reduction):
     """
 
     def __init__(self, n_components: int = 100, *, least_rows: int = 1, random_state: Any = 0) -> None:
-        self.n_components, self.least_rows, self.random_state = n_components, least_rows, random_state
+        self.n_components = n_components
+        self.least_rows = least_rows
+        self.random_state = random_state
 
     def _fitted(self, counts: Any) -> Any:
         return fit_correspondence(counts, self.n_components, least_rows=self.least_rows, seed=self._seed())
@@ -76,7 +78,8 @@ class PLSA(_Reduction):
     """Each row's mixture of `n_components` topics (Hofmann 1999)."""
 
     def __init__(self, n_components: int = 50, *, random_state: Any = 0) -> None:
-        self.n_components, self.random_state = n_components, random_state
+        self.n_components = n_components
+        self.random_state = random_state
 
     def _fitted(self, counts: Any) -> Any:
         return fit_plsa(counts, self.n_components, seed=self._seed())
@@ -89,7 +92,8 @@ class VisualWords(_Transformer):
     """
 
     def __init__(self, n_words: int = 4096, *, random_state: Any = 0) -> None:
-        self.n_words, self.random_state = n_words, random_state
+        self.n_words = n_words
+        self.random_state = random_state
 
     def fit(self, X: Iterable[Any], y: Any = None) -> Self:
         from cbindex.features.words import train_vocabulary
@@ -110,7 +114,9 @@ class VisualWords(_Transformer):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array, tags.input_tags.string, tags.transformer_tags.preserves_dtype = False, True, []
+        tags.input_tags.two_d_array = False
+        tags.input_tags.string = True
+        tags.transformer_tags.preserves_dtype = []
         return tags
 
 
@@ -126,6 +132,8 @@ def _features(pictures: Iterable[Any]) -> list["LocalFeatures"]:
 
     if isinstance(pictures, np.ndarray) and pictures.ndim == 3 and pictures.shape[2] in (3, 4):
         raise InputError("X is one colour picture, and not a list of pictures: pass [X]")
-    if isinstance(pictures, str | bytes) or not np.iterable(pictures) or not (found := in_parallel(of, pictures)):
+    is_list = np.iterable(pictures) and not isinstance(pictures, str | bytes)
+    found = in_parallel(of, pictures) if is_list else []
+    if not found:
         raise InputError("X must be a list of one or more pictures")
     return found

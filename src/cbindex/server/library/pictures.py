@@ -58,12 +58,12 @@ class ShownHit(Hit):
 
 
 @dataclass
-class Found:
+class PictureHits:
     hits: list[ShownHit]
 
 
 def add_routes(app: FastAPI, library: Library, reads: ReadQueue) -> None:
-    @app.post("/api/search", response_model=Found)
+    @app.post("/api/search", response_model=PictureHits)
     async def search(
         request: Request,
         asked: Annotated[PictureQuery, Query()],
@@ -105,7 +105,7 @@ def _search(
         **asked.model_dump(include={"k", "index", "radius", "recall", "distinct"}),
     )
     files = ((hit, library.file(hit.file)) for hit in hits)
-    return Json(Found([ShownHit(**vars(hit), kind=file.kind, size=file.size) for hit, file in files]))
+    return Json(PictureHits([ShownHit(**vars(hit), kind=file.kind, size=file.size) for hit, file in files]))
 
 
 def warm(library: Library) -> None:

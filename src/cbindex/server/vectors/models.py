@@ -22,7 +22,7 @@ class SparseVector(_Request):
 Vector: TypeAlias = Annotated[list[float], Field(fail_fast=True)] | SparseVector
 
 
-class Queries(_Request):
+class VectorQueries(_Request):
     vectors: list[Vector] = Field(min_length=1, max_length=limits.QUERIES, fail_fast=True)
     recall: float | None = Field(None, gt=0, le=1, description="Search approximately, for this share of the true hits")
     where: dict[str, Any] | None = Field(None, description="A filter on metadata")
@@ -30,11 +30,11 @@ class Queries(_Request):
     metadata: bool = Field(False, description="Give each hit's metadata too")
 
 
-class NearestQueries(Queries):
+class NearestQueries(VectorQueries):
     k: int = Field(10, ge=1, le=limits.K)
 
 
-class RangeQueries(Queries):
+class RangeQueries(VectorQueries):
     radius: float
 
 

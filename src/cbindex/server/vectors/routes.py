@@ -17,13 +17,13 @@ from cbindex.server.vectors.models import (
     Changed,
     NearestQueries,
     Neighbours,
-    Queries,
     RangeQueries,
     RowIds,
     Rows,
     SparseVector,
     StoreInfo,
     Vector,
+    VectorQueries,
 )
 from cbindex.server.workers import ReadQueue, WriteQueue
 from cbindex.threads import slices
@@ -110,7 +110,7 @@ def _batches(collection: Collection, queries: NearestQueries | RangeQueries) -> 
         yield hits
 
 
-def _options(queries: Queries) -> dict[str, Any]:
+def _options(queries: VectorQueries) -> dict[str, Any]:
     return {"recall": queries.recall, "where": queries.where, "index": queries.index}
 
 

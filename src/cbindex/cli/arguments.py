@@ -1,4 +1,4 @@
-"""What a group of verbs needs to declare them."""
+"""Declaring verbs, and the types of their arguments."""
 
 import argparse
 import json

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cbindex.cli.frame import UsageError, setting
+from cbindex.cli.arguments import UsageError, setting
 from cbindex.cli.output import Output
 from cbindex.cli.upkeep import bytes_in
 from cbindex.errors import InputError, MediaError
@@ -76,7 +76,8 @@ def add(args: argparse.Namespace, out: Output) -> None:
     from cbindex.library.signatures import registry
     from cbindex.library.signatures.encoders import FromPixels
 
-    signatures = dict(map(_with_settings, [*(["dinov2"] if args.deep else []), *(args.signature or [])]))
+    implied = ["dinov2"] if args.deep else []
+    signatures = dict(map(_with_settings, [*implied, *(args.signature or [])]))
     for name, settings in signatures.items():
         if isinstance(encoder := registry.encoder(name, settings), FromPixels):
             encoder.layout()  # a model that cannot be loaded fails before there is a library
@@ -116,21 +117,20 @@ def search(args: argparse.Namespace, out: Output) -> int:
         "positives": args.positive,
         "negatives": args.negative,
     }
+    options = {name: value for name, value in options.items() if value is not None}
     status = 0
     with open_library(args.store) as library:
         for query in args.inputs:
             try:
-                hits = library.search(
-                    query, args.k, **{name: each for name, each in options.items() if each is not None}
-                )
+                hits = library.search(query, args.k, **options)
             except MediaError as error:
                 logging.getLogger("cbindex").error("error: %s", error)
                 status = 1
                 continue
             records = list(map(asdict, hits))
             out.record({"query": query, "hits": records})
-            proved = signature or any(hit.verified for hit in hits)
-            out.line(f"{query}: {len(hits)} hits" + ("" if proved else ", but no confident match"))
+            unverified = not signature and not any(hit.verified for hit in hits)
+            out.line(f"{query}: {len(hits)} hits" + (", but no confident match" if unverified else ""))
             out.table(records, [name for name in _HIT_COLUMNS if not signature or name != "verified"])
     return status
 

@@ -4,8 +4,8 @@ import argparse
 from dataclasses import asdict
 from pathlib import Path
 
-from cbindex.cli.frame import UsageError, Verbs, positive_int
-from cbindex.cli.library_store import open_library, progress_bar, weights
+from cbindex.cli.arguments import UsageError, Verbs, positive_int
+from cbindex.cli.library.store import open_library, progress_bar, weights
 from cbindex.cli.output import Output
 from cbindex.errors import InputError
 
@@ -82,10 +82,10 @@ def _evaluate(args: argparse.Namespace, out: Output) -> None:
         photos = [file.path for file in library.files() if file.kind == "photo"]
         if args.csv:
             truth = ground_truth.from_csv(args.csv)
+        elif args.groups:
+            truth = ground_truth.from_groups_of(photos, args.groups)
         else:
-            truth = (
-                ground_truth.from_groups_of(photos, args.groups) if args.groups else ground_truth.from_folders(photos)
-            )
+            truth = ground_truth.from_folders(photos)
         with progress_bar(args, "queries", len(truth.relevant) * len(signatures)) as bar:
             scores = evaluate(library, truth, signatures, progress=bar.update, **options)
     out.records(({"signature": label, **asdict(each)} for label, each in scores.items()), _SCORE_COLUMNS)
