@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
+PQ, HLG = 16, 18  # as ITU-T H.273 numbers them
+
 
 def scene(seed, size=(200, 150), tint=None):
     """Overlapping polygons, as an RGB array. `tint` draws all their colours towards one."""
@@ -20,6 +22,19 @@ def scene(seed, size=(200, 150), tint=None):
 def smooth_scene(seed, size=(96, 72)):
     """Blurs of colour, which survive any codec."""
     return np.asarray(Image.fromarray(scene(seed)).resize((4, 3), Image.Resampling.NEAREST).resize(size))
+
+
+def in_high_range(pixels, transfer):
+    """The same picture as a BT.2100 signal from 0 to 1."""
+    to_bt2020 = [[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.0880, 0.8956]]  # BT.2087
+    light = (pixels / 255) ** 2.4 @ np.transpose(to_bt2020)
+    if transfer == PQ:
+        power = (light * 150 / 10_000) ** 0.1593017578125
+        return ((0.8359375 + 18.8515625 * power) / (1 + 18.6875 * power)) ** 78.84375
+    light = light * 0.203 + 1e-9
+    light *= (light @ (0.2627, 0.6780, 0.0593))[..., None] ** (-0.2 / 1.2)
+    curved = 0.17883277 * np.log(np.maximum(12 * light, 1) - 0.28466892) + 0.55991073
+    return np.where(light <= 1 / 12, np.sqrt(3 * light), curved)
 
 
 def difference(a, b):

@@ -60,12 +60,13 @@ class Decoded:
     def asked(self) -> LocalFeatures:
         if self._asked is None:
             settings = self._settings
-            self._asked = local_features(self.pixels, most=settings.query_features, contrast=settings.contrast)
+            most = self._by_length(settings.query_features)
+            self._asked = local_features(self.pixels, most=most, contrast=settings.contrast)
         return self._asked
 
     @property
     def features(self) -> LocalFeatures:
-        return self.asked.strongest(self._settings.stored_features)
+        return self.asked.strongest(self._by_length(self._settings.stored_features))
 
     @property
     def preview(self) -> Array:
@@ -73,6 +74,10 @@ class Decoded:
 
     def packed(self) -> "Packed":
         return Packed(self.features.to_bytes(), images.thumbnail(self.pixels), self.rows)
+
+    def _by_length(self, features: int) -> int:
+        """A strip is left longer than `side`, and each part of it needs features of its own."""
+        return features * max(self._settings.side, *self.pixels.shape[:2]) // self._settings.side
 
 
 @dataclass

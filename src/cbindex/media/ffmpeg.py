@@ -15,15 +15,16 @@ _RGB_FROM_YCGCO = np.array([[1, 1, 1], [-1, 1, -1], [1, 0, -1]], np.float32)
 _FULL_RANGE = 2
 
 
-def open_container(file: IO[bytes], formats: str, *, probe: bool = True) -> Any:
+def open_container(file: IO[bytes], formats: str, *, probe: bool = True, start: int = 0) -> Any:
     """Open `file` as one of these comma-separated FFmpeg formats. It may refer to no other file and to no URL.
 
-    Without `probe` there is one format, which is taken on trust.
+    Without `probe` there is one format, which is taken on trust. Reading begins at the byte `start`.
     """
     av = require("av", "video")
-    options = {"protocol_whitelist": "none", "format_whitelist": formats}
+    options = {"protocol_whitelist": "none", "format_whitelist": formats, "skip_initial_bytes": str(start)}
     # Before PyAV 19, a tag that is not UTF-8 is an error unless this is given. Since then it is no argument.
     lenient = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+    file.seek(0)
     return av.open(file, "r", None if probe else formats, container_options=options, **lenient)
 
 

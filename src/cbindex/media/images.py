@@ -30,6 +30,8 @@ Box: TypeAlias = tuple[float, float, float, float]  # left, top, right, bottom
 
 THUMBNAIL_SIDE = 192
 
+_STRIP_ASPECT = 3  # a strip is longer than this many widths; less keeps more of its detail, in more pixels
+_LONGEST_STRIP = 8000  # pixels; local features cannot be placed much farther
 _LARGE_PIXELS = 64_000_000  # larger pictures are decoded one at a time, so that memory does not grow with the cores
 _LARGE_PICTURE = forking.Lock()
 
@@ -72,11 +74,11 @@ class PictureFile:
         return len(self._pages)
 
     def pages(self, max_side: int | None = None) -> Iterator[Picture]:
-        """Every page in turn, shrunk to fit `max_side`."""
+        """Every page in turn, shrunk as by `read_image`."""
         return (self.read(page, max_side) for page in range(len(self)))
 
     def read(self, page: int = 0, max_side: int | None = None, region: Box | None = None) -> Picture:
-        """`region` keeps a box of the displayed page, in its pixels. What is kept is shrunk to fit `max_side`."""
+        """One page, cropped and shrunk as by `read_image`."""
         if not 0 <= page < len(self):
             raise MediaError(f"{self._name}there is no page {page}; the pages are 0 to {len(self) - 1}")
         with _explained(f"{self._name}page {page + 1}: " if page else self._name):
@@ -91,7 +93,8 @@ def read_image(
 ) -> Picture:
     """Decode a path, encoded bytes, a PIL image or an array. The format is told by content, never by name.
 
-    `region` keeps a box of the displayed picture, in its pixels. What is kept is shrunk to fit `max_side`.
+    `region` keeps a box of the displayed picture, in its pixels. What is kept is shrunk to fit `max_side`,
+    but for a strip, such as a panorama or a long screenshot: that stays a third of `max_side` wide, and so is longer.
     """
     with PictureFile(source) as file:
         return file.read(page, max_side, region)
@@ -109,7 +112,8 @@ def is_image(source: ImageSource) -> bool:
 def thumbnail(pixels: Array) -> bytes:
     """A JPEG of about 5 kB of (height, width, 3) uint8 pixels."""
     image = Image.fromarray(pixels)
-    image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
+    length = round(max(image.size) * _scale_to(THUMBNAIL_SIDE, image.size))
+    image.thumbnail((length, length))
     encoded = io.BytesIO()
     image.save(encoded, "JPEG", quality=70, optimize=True)
     return encoded.getvalue()
@@ -158,13 +162,20 @@ def _read(page: Page, stored_size: Size, max_side: int | None, region: Box | Non
     whole = orientation.turned(stored_size)
     left, top, right, bottom = box = (0, 0, *whole) if region is None else checked_region(region, whole)
     size = int(right - left), int(bottom - top)
-    scale = min(1.0, max_side / max(size)) if max_side else 1.0
+    scale = _scale_to(max_side, size) if max_side else 1.0
     shrunk_size = max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
     image = page.decode(scale)
     decoded_box = np.multiply(orientation.stored_box(box, whole), image.size * 2) / (stored_size * 2)
     image = _resampled(image, tuple(decoded_box.tolist()), orientation.turned(shrunk_size))
     return Picture(orientation.upright(in_srgb(image, page.colours())), size)
+
+
+def _scale_to(max_side: int, size: Size) -> float:
+    """Fit the longer side; but a strip, fitted so, would keep too few pixels across to show anything."""
+    length = max(size)
+    as_strip = min(max_side / (_STRIP_ASPECT * min(size)), _LONGEST_STRIP / length)
+    return min(1.0, max(max_side / length, as_strip))
 
 
 def _resampled(image: Image.Image, box: Box, size: Size) -> Image.Image:

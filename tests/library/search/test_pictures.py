@@ -39,6 +39,15 @@ def test_an_object_in_clutter_and_a_region_of_the_query(library):
     assert [hit.path.stem for hit in library.search(clutter, region=(250, 160, 480, 320)) if hit.verified] == ["009"]
 
 
+@pytest.mark.parametrize("turns", [0, 1])
+def test_a_long_strip_is_found_by_itself_a_smaller_copy_and_a_part(empty, photos, tmp_path, turns):
+    strip = np.asarray(Image.fromarray(scene(200, (100, 3000))).resize((400, 12_000)))
+    Image.fromarray(np.rot90(strip, turns)).save(tmp_path / "strip.jpg")
+    empty.add([tmp_path / "strip.jpg", *photos[:5]])
+    for query in strip, strip[::3, ::3], strip[7000:7500]:
+        assert [hit.path.stem for hit in empty.search(np.rot90(query, turns)) if hit.verified] == ["strip"]
+
+
 def test_the_matched_region_is_in_the_pixels_of_the_file(empty, tmp_path):
     large = Image.fromarray(scene(0, (320, 240))).resize((1280, 960))
     large.save(tmp_path / "large.jpg")

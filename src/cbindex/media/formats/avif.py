@@ -44,7 +44,6 @@ def pages(file: IO[bytes], _resources: ExitStack) -> list[Page]:
     try:
         animation = Animation(file, ["AVIF"])
     except NotAnImageError:
-        file.seek(0)
         return [GivenPage(_through_ffmpeg(file))]
     return [AvifPage(animation, frame, header) for frame in animation.sample()]
 

@@ -7,14 +7,22 @@ from typing import IO
 
 import numpy as np
 from PIL import Image, ImageChops
+from PIL.JpegImagePlugin import JpegImageFile
 
-from cbindex.media.formats.page import Page
+from cbindex.media.formats.page import NotAnImageError, Page
 from cbindex.media.formats.pillow import PillowPage, draft, open_image
 from cbindex.media.orientation import Size
 
 SIGNATURE = re.compile(rb"\xff\xd8\xff")
 _END_MARKER = b"\xff\xd9"
 _FILLER = bytes(range(255)) * 16  # any data without a marker
+
+
+class _JpegWithoutResolution(JpegImageFile):
+    """Pillow declines a whole file if the resolution in its EXIF data is of the wrong type."""
+
+    def _read_dpi_from_exif(self) -> None:
+        pass
 
 
 class JpegPage(PillowPage):
@@ -46,7 +54,11 @@ class JpegPage(PillowPage):
         return super().decode(scale)
 
     def _opened(self, file: IO[bytes]) -> Image.Image:
-        image = open_image(file, ["JPEG"])
+        try:
+            image = open_image(file, ["JPEG"])
+        except NotAnImageError:
+            file.seek(0)
+            image = _JpegWithoutResolution(file)
         image.seek(self._frame)
         return image
 

@@ -162,7 +162,9 @@ def _suits_pillow(directory: Any) -> bool:
 
 def _lost_its_detail(image: Image.Image, directory: Any) -> bool:
     """Of 16-bit colour Pillow keeps the high byte, in which an instrument's samples are nearly black."""
-    return bool(directory.bitspersample == 16 and 0 < np.max(image.getextrema()) < 2 ** (_INSTRUMENT_BITS - 8))
+    if directory.bitspersample != 16:
+        return False
+    return bool(0 < np.max(image.getextrema()[:3]) < 2 ** (_INSTRUMENT_BITS - 8))
 
 
 def _samples(directory: Any) -> Array:
