@@ -18,7 +18,13 @@ _POLL_SECONDS = 0.25  # between looks for Ctrl-C
 
 
 def add_files(
-    client: Any, library: Any, paths: PathLike | Iterable[PathLike], *, threads: int | None = None, progress: Any = None
+    client: Any,
+    library: Any,
+    paths: PathLike | Iterable[PathLike],
+    *,
+    exclude: PathLike | Iterable[PathLike] = (),
+    threads: int | None = None,
+    progress: Any = None,
 ) -> list[Any]:
     """`library.add(paths)`, with the workers of a dask `Client` reading the files, which they find at the same paths.
 
@@ -28,7 +34,7 @@ def add_files(
 
     readers = [reader._replace(read=partial(_read_remotely, client, reader.read)) for reader in READERS]
     threads = threads or 2 * sum(worker_threads(client).values())
-    return list(library.add(paths, threads=threads, progress=progress, readers=readers))
+    return list(library.add(paths, exclude=exclude, threads=threads, progress=progress, readers=readers))
 
 
 def _read_remotely(client: Any, read: Any, path: Path, settings: Any, describe: Any, _threads: int | None) -> Any:

@@ -13,7 +13,8 @@ Start at `library.py`, the public class. Each of these uses only those listed af
 from cbindex.library.catalogue.files import File, Keyframe
 from cbindex.library.duplicates.pairs import Difference, Duplicate
 from cbindex.library.hits import Hit
-from cbindex.library.ingest.adding import Outcome
+from cbindex.library.ingest.outcomes import Outcome
+from cbindex.library.ingest.relocating import Relocation
 from cbindex.library.library import Library
 
-__all__ = ["Difference", "Duplicate", "File", "Hit", "Keyframe", "Library", "Outcome"]
+__all__ = ["Difference", "Duplicate", "File", "Hit", "Keyframe", "Library", "Outcome", "Relocation"]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from cbindex.arrays import Array
 from cbindex.features.geometry import Match
 from cbindex.library.catalogue.files import File, Keyframe
 from cbindex.media.images import Box
+
+ShotKey: TypeAlias = tuple[int, tuple[float, float] | int | None]  # a file's id, with a span or a page
 
 
 class ScoredKeyframe(NamedTuple):
@@ -24,7 +26,7 @@ class ScoredKeyframe(NamedTuple):
 
 @dataclass(frozen=True)
 class Hit:
-    """A photo or a shot, at its best keyframe. A higher `score` is better.
+    """A photo, a page or a shot, at its best keyframe. A higher `score` is better.
 
     `verified` says that its geometry agrees with the query's; a positive example verifies nothing. Such a hit has the
     `region` (left, top, right, bottom) that the query shows, and its exact `outline`, in the displayed file's pixels.
@@ -43,6 +45,8 @@ class Hit:
     region: Box | None = None
     outline: list[tuple[float, float]] | None = None
     query_span: tuple[float, float] | None = None  # for a clip: the part of it that `span` then shows
+    page: int | None = None  # from 1, in a file that has several
+    online: bool = True  # whether there is a file at its path now
 
 
 def best_of_each_shot(
@@ -61,11 +65,25 @@ def best_of_each_shot(
 
 def _hit(file: File, keyframe: Keyframe, scored: ScoredKeyframe) -> Hit:
     match = scored.match
-    common = scored.distance, keyframe.id, file.id, keyframe.span
+    hit = Hit(
+        file.path,
+        keyframe.time,
+        scored.score,
+        False,
+        scored.distance,
+        keyframe.id,
+        file.id,
+        keyframe.span,
+        page=keyframe.page,
+    )
     if match is None or not match.verified:
-        return Hit(file.path, keyframe.time, scored.score, False, *common)
-    where = outlined(match.outline * np.divide(file.size, match.size))
-    return Hit(file.path, keyframe.time, scored.score, True, *common, match.inliers, match.mirrored, **where)
+        return hit
+    where = outlined(match.outline * np.divide(keyframe.size or file.size, match.size))
+    return replace(hit, verified=True, inliers=match.inliers, mirrored=match.mirrored, **where)
+
+
+def shot_of(hit: Hit) -> ShotKey:
+    return hit.file, hit.span or hit.page
 
 
 def without_evidence(hit: Hit) -> Hit:

@@ -13,8 +13,8 @@ from cbindex.collection.collection import Collection
 from cbindex.collection.schema import whole_number
 from cbindex.collection.store import PathLike, Store
 from cbindex.errors import InputError, StoreError
-from cbindex.library.catalogue.files import File, Keyframe, Stamp
-from cbindex.library.catalogue.paths import absolute, is_gone
+from cbindex.library.catalogue.files import File, Keyframe, is_online
+from cbindex.library.catalogue.paths import absolute, is_gone, is_unchanged, linked_file
 from cbindex.library.database import Database
 from cbindex.library.duplicates.decisions import dismiss
 from cbindex.library.duplicates.pairs import Duplicate
@@ -24,8 +24,11 @@ from cbindex.library.duplicates.verdicts import Verdicts
 from cbindex.library.duplicates.videos import VideoExaminer
 from cbindex.library.frames import Decoded, DescribedFrame, Packed, Settings
 from cbindex.library.hits import Hit
-from cbindex.library.ingest.adding import Outcome, Progress, ingest
+from cbindex.library.ingest.adding import ingest
+from cbindex.library.ingest.outcomes import Outcome, Progress
 from cbindex.library.ingest.readers import READERS, Reader
+from cbindex.library.ingest.relocating import Relocation, relocate
+from cbindex.library.ingest.scanning import Exclusions
 from cbindex.library.search import clips, novelty
 from cbindex.library.search.pictures import PictureSearch, Weights, as_weights
 from cbindex.library.signatures import registry
@@ -91,16 +94,27 @@ class Library:
         self,
         paths: PathLike | Iterable[PathLike],
         *,
+        exclude: PathLike | Iterable[PathLike] = (),
         threads: int | None = None,
         progress: Progress | None = None,
         readers: Iterable[Reader] = READERS,
     ) -> list[Outcome]:
         """Index files and folders, and say what became of each file. Run it again to pick up changes, or to resume.
 
+        `exclude` has globs for names or paths to leave out.
         `progress` is called at the start and after each commit, with its outcomes and the number of all files.
         """
         self._check_writable("add to it")
-        return ingest(self._database, _absolute(paths), threads, progress, list(readers))
+        exclusions = Exclusions(_listed(exclude))
+        return ingest(self._database, _absolute(paths), exclusions, threads, progress, list(readers))
+
+    def relocate(self, old: PathLike, new: PathLike, *, threads: int | None = None) -> Relocation:
+        """Note that the folder or drive `old` is now at `new`. No picture is decoded, and decisions are kept.
+
+        A file that was added at both places becomes one. One that is not found at the new place keeps its path.
+        """
+        self._check_writable("relocate its files")
+        return relocate(self._database, Path(old), Path(new), threads)
 
     def remove(self, paths: PathLike | Iterable[PathLike] = (), *, missing: bool = False) -> list[Path]:
         """Forget these files, and all under these folders. The files themselves stay.
@@ -150,7 +164,7 @@ class Library:
                 raise InputError("a clip or a shot is searched by itself: give only k, method and distinct with it")
             find = clips.finder(self._database, query, method, threads)
             assert k is not None  # as there is no radius
-            return novelty.distinct_search(self._database, find, k) if distinct else find(k)
+            return _marked(novelty.distinct_search(self._database, find, k) if distinct else find(k))
         options = {"index": index, "recall": recall, "threads": threads}
         search = PictureSearch(
             query=None if query is None else self.frame(query, region),
@@ -168,7 +182,7 @@ class Library:
         def best(most: int | None) -> list[Hit]:
             return replace(search, k=most).run(self._database)
 
-        return novelty.distinct_search(self._database, best, k) if distinct else search.run(self._database)
+        return _marked(novelty.distinct_search(self._database, best, k) if distinct else search.run(self._database))
 
     def distinct(self, ranking: Iterable[Ranked]) -> list[Ranked]:
         """Hits or paths in their order, less each one that is a copy of one kept before it."""
@@ -181,7 +195,7 @@ class Library:
         if isinstance(query, Hit | Integral):
             number = query.keyframe if isinstance(query, Hit) else int(query)
             frame = self._catalogue.frame(number)
-            return frame if region is None else frame.cropped(region, self.file(self.keyframe(number).file).size)
+            return frame if region is None else frame.cropped(region, self.size(number))
         if isinstance(query, Decoded | Packed) and region is None:
             return query
         settings = self._database.settings
@@ -189,8 +203,8 @@ class Library:
 
     def _example(self, example: Query) -> DescribedFrame:
         """A path stands for the library's photo there, unless that has changed since."""
-        file = self._catalogue.file_at(absolute(example)) if isinstance(example, str | os.PathLike) else None
-        if file and file.kind == "photo" and (not file.path.exists() or Stamp.of(file.path) == file.stamp):
+        file = self._file_at(example) if isinstance(example, str | os.PathLike) else None
+        if file and file.kind == "photo" and (not file.online or is_unchanged(file)):
             return self.frame(file.keyframes[0])
         return self.frame(example)
 
@@ -232,11 +246,20 @@ class Library:
         return self._catalogue.files(start)
 
     def file(self, which: PathLike | int) -> File:
-        """The file with this id or path."""
-        file = self._catalogue.file(which) if isinstance(which, int) else self._catalogue.file_at(absolute(which))
+        """The file with this id or path, or of which `add` has found the path to be a link."""
+        file = self._catalogue.file(which) if isinstance(which, int) else self._file_at(which)
         if file is None:
             raise InputError(f"{which} is not in the library")
         return file
+
+    def _file_at(self, path: PathLike) -> File | None:
+        path = absolute(path)
+        return self._catalogue.file_at(path) or linked_file(self._catalogue, path)
+
+    def size(self, keyframe: int) -> tuple[int, int]:
+        """The width and height of a keyframe's original. The pages of a file may differ in them."""
+        found = self.keyframe(keyframe)
+        return found.size or self.file(found.file).size
 
     def keyframe(self, number: int) -> Keyframe:
         return self._catalogue.keyframe(number)
@@ -272,4 +295,12 @@ class Library:
 
 
 def _absolute(paths: PathLike | Iterable[PathLike]) -> list[Path]:
-    return [absolute(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    return list(map(absolute, _listed(paths)))
+
+
+def _listed(paths: PathLike | Iterable[PathLike]) -> Iterable[PathLike]:
+    return [paths] if isinstance(paths, str | os.PathLike) else paths
+
+
+def _marked(hits: list[Hit]) -> list[Hit]:
+    return [hit if is_online(hit.path) else replace(hit, online=False) for hit in hits]

@@ -119,6 +119,11 @@ def thumbnail(pixels: Array) -> bytes:
     return encoded.getvalue()
 
 
+def is_strip(size: Size) -> bool:
+    """Whether a picture is so long that `read_image` leaves it longer than `max_side`."""
+    return max(size) > _STRIP_ASPECT * min(size)
+
+
 def checked_region(region: Box, size: Size) -> Box:
     """The box in whole pixels, clipped to a picture of this (width, height)."""
     if len(region) != 4 or not np.isfinite(region).all():

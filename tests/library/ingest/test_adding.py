@@ -63,7 +63,7 @@ def test_only_changed_content_is_read_again(empty, tmp_path):
     os.utime(touched, (1, 1))
     moved = moved.rename(moved.with_name("renamed.png"))
     Image.fromarray(scene(9)).save(replaced)
-    read, (accepts, reader) = [], READERS[0]
+    read, (accepts, reader, _) = [], READERS[0]
     readers = [Reader(accepts, lambda path, *rest: read.append(path) or reader(path, *rest))]
 
     expected = {"000.png": "unchanged", "001.png": "unchanged", "renamed.png": "moved", "003.png": "updated"}

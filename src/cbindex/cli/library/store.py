@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 NAME = "a library of photos and videos"
 
-_HIT_COLUMNS = ("score", "distance", "verified", "time", "span", "query_span", "path")
+_HIT_COLUMNS = ("score", "distance", "verified", "time", "span", "query_span", "page", "offline", "path")
 
 
 def add_options(verb: str, group: argparse._ArgumentGroup) -> None:
@@ -31,6 +31,12 @@ def add_options(verb: str, group: argparse._ArgumentGroup) -> None:
             action="append",
             metavar="NAME[:SETTING=VALUE,...]",
             help="keep this signature too; may be repeated",
+        )
+        group.add_argument(
+            "--exclude",
+            action="append",
+            metavar="GLOB",
+            help="leave out files and folders whose name, or end of path, matches; may be repeated",
         )
         group.add_argument("--scheduler", metavar="ADDRESS", help="read the files on the workers of a dask cluster")
         group.add_argument("--deep", action="store_true", help="fuse DINOv2 into the default search")
@@ -93,12 +99,12 @@ def add(args: argparse.Namespace, out: Output) -> None:
             bar.clear()
             for outcome in outcomes:
                 out.record(asdict(outcome))
-                if outcome.reason:
+                if outcome.status in ("skipped", "partial"):
                     out.line(f"{outcome.status} {outcome.path}: {outcome.reason}")
             bar.total = total
             bar.update(len(outcomes))
 
-        outcomes = add_to(library, args.inputs, threads=args.threads, progress=show)
+        outcomes = add_to(library, args.inputs, exclude=args.exclude or (), threads=args.threads, progress=show)
         counts = Counter(outcome.status for outcome in outcomes)
         bar.close()
         summary = ", ".join(f"{count:,} {status}" for status, count in counts.items()) or "no files found"
@@ -131,7 +137,8 @@ def search(args: argparse.Namespace, out: Output) -> int:
             out.record({"query": query, "hits": records})
             unverified = not signature and not any(hit.verified for hit in hits)
             out.line(f"{query}: {len(hits)} hits" + (", but no confident match" if unverified else ""))
-            out.table(records, [name for name in _HIT_COLUMNS if not signature or name != "verified"])
+            columns = [name for name in _HIT_COLUMNS if not signature or name != "verified"]
+            out.table(list(map(with_offline_mark, records)), columns)
     return status
 
 
@@ -144,6 +151,11 @@ def info(args: argparse.Namespace, out: Output) -> None:
     out.fields(totals | {"signatures": signatures} if out.as_json else totals)
     out.line()
     out.table(signatures)
+
+
+def with_offline_mark(record: dict[str, Any]) -> dict[str, Any]:
+    """For a table, whose column `offline` then shows only if a file is."""
+    return record | {"offline": None if record["online"] else "offline"}
 
 
 def weights(text: str) -> dict[str, float]:

@@ -1,27 +1,34 @@
-"""`remove`, `duplicates` and `evaluate`, on a library."""
+"""`files`, `remove`, `relocate`, `duplicates` and `evaluate`, on a library."""
 
 import argparse
 from dataclasses import asdict
 from pathlib import Path
 
 from cbindex.cli.arguments import UsageError, Verbs, positive_int
-from cbindex.cli.library.store import open_library, progress_bar, weights
+from cbindex.cli.library.store import open_library, progress_bar, weights, with_offline_mark
 from cbindex.cli.output import Output
 from cbindex.errors import InputError
 
+_FILE_FIELDS = ("path", "kind", "bytes", "size", "duration", "pages", "online")
+_FILE_COLUMNS = ("kind", "bytes", "size", "duration", "pages", "offline", "path")
 _PAIR_COLUMNS = ("relation", "a", "a_coverage", "a_range", "b", "b_coverage", "b_range")
 _SCORE_COLUMNS = ("signature", "queries", "precision", "recall", "map", "nmap", "anr", "ar", "anmrr", "ukbench")
 
 
 def register(verbs: Verbs) -> None:
+    files = verbs.add("files", _files, "list the files in a library")
     remove = verbs.add("remove", _remove, "make a library forget files; the files themselves stay")
+    relocate = verbs.add("relocate", _relocate, "tell a library that a folder or a drive has a new place")
     duplicates = verbs.add("duplicates", _duplicates, "list the copies in a library")
     evaluate = verbs.add("evaluate", _evaluate, "score a library's searches against ground truth")
-    for parser in remove, duplicates, evaluate:
+    for parser in files, remove, relocate, duplicates, evaluate:
         parser.add_argument("store", type=Path, metavar="STORE", help="the library's folder")
 
     remove.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="files and folders")
     remove.add_argument("--missing", action="store_true", help="only files that were deleted, not those offline")
+
+    relocate.add_argument("old", type=Path, metavar="OLD", help="the folder as the library knows it")
+    relocate.add_argument("new", type=Path, metavar="NEW", help="where it is now")
 
     duplicates.add_argument("--not-a-copy", nargs=2, type=Path, metavar=("A", "B"), help="never list this pair again")
     duplicates.add_argument("--method", choices=("aligned", "cascade"), default="aligned", help="for videos")
@@ -42,6 +49,22 @@ def register(verbs: Verbs) -> None:
     evaluate.add_argument("--plot", type=Path, metavar="FILE", help="draw the 11-point curves: .png, .svg or .pdf")
     for parser in duplicates, evaluate:
         parser.add_argument("--threads", type=positive_int, help="default: every core")
+
+
+def _files(args: argparse.Namespace, out: Output) -> None:
+    with open_library(args.store, readonly=True) as library:
+        records = ({name: getattr(file, name) for name in _FILE_FIELDS} for file in library.files())
+        out.records(records if out.as_json else map(with_offline_mark, records), _FILE_COLUMNS)
+        if not len(library):
+            out.line("the library is empty")
+
+
+def _relocate(args: argparse.Namespace, out: Output) -> None:
+    with open_library(args.store) as library:
+        done = library.relocate(args.old, args.new)
+    out.record(asdict(done))
+    merged = f", of which {done.merged:,} had been added twice" if done.merged else ""
+    out.line(f"{done.moved:,} moved{merged}; {done.not_found:,} not found there")
 
 
 def _remove(args: argparse.Namespace, out: Output) -> None:

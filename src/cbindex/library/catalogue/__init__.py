@@ -1,4 +1,5 @@
 """What a library records of its files: their paths, shots, keyframes, thumbnails and video tracks.
 
 Start at `files.py`. `videos.py` adds what only a video has, and `paths.py` checks the records against the disk.
+`succession.py` hands a user's decisions on when one record replaces another.
 """

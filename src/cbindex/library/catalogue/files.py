@@ -5,7 +5,7 @@ Everything is a blob in the store. Ids are never reused, and the keyframes of a 
 
 import json
 import os
-from collections.abc import Iterator, MutableMapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,14 @@ from typing import Any
 import xxhash
 
 from cbindex.arrays import Array
+from cbindex.collection.store import Blobs
 from cbindex.errors import MissingIdError
 from cbindex.library.frames import Packed
 from cbindex.video.track import Track
 
 FORMAT = 2
+
+_STAMP = 5  # its place in a file's record
 
 
 @dataclass(frozen=True)
@@ -134,9 +137,12 @@ class Totals:
 
 
 class Catalogue:
-    """Changes belong inside a transaction of the store."""
+    """Changes belong inside a transaction of the store.
 
-    def __init__(self, blobs: MutableMapping[str, bytes]) -> None:
+    A file whose path is given to another is displaced: it stays until `add` has looked for it under other names.
+    """
+
+    def __init__(self, blobs: Blobs) -> None:
         self.blobs = blobs
 
     def read(self, key: str, default: Any = None) -> Any:
@@ -155,9 +161,10 @@ class Catalogue:
             raise MissingIdError(f"the library has no file {number}")
         return _file(number, record)
 
-    def files(self, start: int = 0) -> Iterator[File]:
+    def files(self, start: int = 0, *, but: Container[int] = ()) -> Iterator[File]:
         """In the order of their keyframes."""
-        records = ((number, self.read(_key("file", number))) for number in range(start, self.totals.next_file))
+        numbers = (number for number in range(start, self.totals.next_file) if number not in but)
+        records = ((number, self.read(_key("file", number))) for number in numbers)
         return (_file(number, record) for number, record in records if record)
 
     def file_at(self, path: Path) -> File | None:
@@ -187,21 +194,55 @@ class Catalogue:
             self.write(_key("keyframe", number), [file.id, still.shot, still.time, still.span, still.page, still.size])
             features = still.frame.packed_features  # one blob for both, as each is rounded up to whole pages
             self.blobs[_key("frame", number)] = len(features).to_bytes(4, "little") + features + still.frame.thumbnail
-        self._put(file)
+        self._place(file)
         self.write(f"digest/{digest}", [*self.read(f"digest/{digest}", []), file.id])
         volume = totals.feature_bytes + sum(len(still.frame.packed_features) for still in content.stills)
         totals = Totals(totals.files + 1, totals.keyframes + len(keyframes), file.id + 1, keyframes.stop, volume)
         self.write("totals", asdict(totals))
         return file
 
-    def restamp(self, file: File, path: Path, stamp: Stamp) -> None:
+    def move(self, file: File, path: Path, stamp: Stamp) -> File:
         """Note that the same content now has this path and stamp."""
-        del self.blobs[_path_key(file.path)]
-        self._put(replace(file, path=path, stamp=stamp))
+        self._unplace(file)
+        moved = replace(file, path=path, stamp=stamp)
+        self._place(moved)
+        return moved
+
+    def renumber(self, devices: Mapping[int, int]) -> None:
+        """Note the device that each of these files, by id, is on now."""
+        for number, device in devices.items():
+            if record := self.read(_key("file", number)):
+                record[_STAMP]["device"] = device
+                self.write(_key("file", number), record)
+
+    def link(self, path: Path, digest: str) -> None:
+        """Note that a path was seen to be a further name of a file with this content."""
+        if file := self.file_at(path):
+            self.displace(file)
+        self.write(_path_key(path, "link"), digest)
+
+    def link_targets(self, path: Path) -> list[File]:
+        """The files of which a path may be a further name."""
+        digest = self.read(_path_key(path, "link"))
+        return self.files_with(digest) if digest else []
+
+    def displace(self, file: File) -> None:
+        self._unplace(file)
+        self.write(_key("displaced", file.id), file.id)
+
+    def is_displaced(self, file: File) -> bool:
+        return _key("displaced", file.id) in self.blobs
+
+    def has_displaced(self) -> bool:
+        return bool(self.blobs.named("displaced/"))
+
+    def displaced(self) -> list[File]:
+        return [self.file(self.read(name)) for name in self.blobs.named("displaced/")]
 
     def remove(self, file: File) -> None:
+        self._unplace(file)
         parts = [_key(part, number) for number in file.keyframes for part in ("keyframe", "frame")]
-        for key in _key("file", file.id), _path_key(file.path), *parts:
+        for key in _key("file", file.id), *parts:
             del self.blobs[key]
         if twins := [number for number in self.read(f"digest/{file.digest}") if number != file.id]:
             self.write(f"digest/{file.digest}", twins)
@@ -212,7 +253,12 @@ class Catalogue:
             "totals", asdict(replace(totals, files=totals.files - 1, keyframes=totals.keyframes - len(file.keyframes)))
         )
 
-    def _put(self, file: File) -> None:
+    def _unplace(self, file: File) -> None:
+        del self.blobs[_key("displaced", file.id) if self.is_displaced(file) else _path_key(file.path)]
+
+    def _place(self, file: File) -> None:
+        if occupant := self.file_at(file.path):
+            self.displace(occupant)
         numbers = [file.keyframes.start, file.keyframes.stop]
         record = [os.fspath(file.path), file.kind, file.size, numbers, file.digest, vars(file.stamp), file.details]
         self.write(_key("file", file.id), [*record, 1 if file.outdated else FORMAT])
@@ -238,5 +284,5 @@ def _key(part: str, number: int) -> str:
     return f"{part}/{number:010}"
 
 
-def _path_key(path: Path) -> str:
-    return f"path/{xxhash.xxh128_hexdigest(os.fsencode(path))}"  # a path may be too long for a key
+def _path_key(path: Path, part: str = "path") -> str:
+    return f"{part}/{xxhash.xxh128_hexdigest(os.fsencode(path))}"  # a path may be too long for a key

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import xxhash
 
-from cbindex.library.catalogue.files import File, Stamp
+from cbindex.library.catalogue.files import Catalogue, File, Stamp
 
 _HASHED_AT_ONCE = 1 << 20  # bytes
 
@@ -21,12 +21,17 @@ def absolute(path: str | os.PathLike[str]) -> Path:
 def is_gone(file: File) -> bool:
     """Whether a file was deleted or moved away, as opposed to being on a drive that is not there."""
     try:
-        if file.path.exists():
-            return False
-        folder = next(parent for parent in file.path.parents if parent.exists())
-        return folder.stat().st_dev == file.stamp.device
+        return not file.path.is_file() and device_around(file.path) == file.stamp.device
     except OSError:
         return False
+
+
+def device_around(path: Path) -> int | None:
+    """That of the nearest folder above it that exists."""
+    try:
+        return Stamp.of(next(parent for parent in path.parents if parent.exists())).device
+    except OSError:
+        return None
 
 
 def is_unchanged(file: File) -> bool:
@@ -45,6 +50,11 @@ def same_file(a: Path, b: Path) -> bool:
     first = stamp_at(a)
     second = stamp_at(b)
     return bool(first and second and first.inode and first.identity == second.identity)
+
+
+def linked_file(catalogue: Catalogue, path: Path) -> File | None:
+    """The file of which `add` found this path to be a further name, if it still is."""
+    return next((file for file in catalogue.link_targets(path) if same_file(file.path, path)), None)
 
 
 def stamp_at(path: Path) -> Stamp | None:

@@ -4,10 +4,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from cbindex.library.catalogue.files import Content, Still
+from cbindex.library.catalogue.files import Content, File
 from cbindex.library.frames import Describer, Settings
+from cbindex.library.ingest import photos
 from cbindex.library.ingest.videos import is_video, read_video
-from cbindex.media import images
+from cbindex.media.images import is_image
+
+
+def _never(_path: Path, _file: File) -> bool:
+    return False
 
 
 class Reader(NamedTuple):
@@ -15,11 +20,7 @@ class Reader(NamedTuple):
 
     accepts: Callable[[Path], bool]
     read: Callable[[Path, Settings, Describer, int | None], Content]  # the number is `threads`
+    is_as_recorded: Callable[[Path, File], bool] = _never  # whether an outdated entry may stay as it is
 
 
-def _read_photo(path: Path, settings: Settings, describe: Describer, _threads: int | None) -> Content:
-    picture = images.read_image(path, settings.side)
-    return Content("photo", picture.size, [Still(describe(picture.pixels))])
-
-
-READERS = [Reader(images.is_image, _read_photo), Reader(is_video, read_video)]
+READERS = [Reader(is_image, photos.read_photo, photos.is_as_recorded), Reader(is_video, read_video)]

@@ -10,7 +10,7 @@ from cbindex.errors import CbindexError, InputError
 from cbindex.indexes.registry import structure_named
 from cbindex.library.database import Database, SignatureTable
 from cbindex.library.frames import DescribedFrame
-from cbindex.library.hits import Hit, ScoredKeyframe, best_of_each_shot, without_evidence
+from cbindex.library.hits import Hit, ScoredKeyframe, best_of_each_shot, shot_of, without_evidence
 from cbindex.library.search import feedback, rankings
 from cbindex.library.search.stills import traced
 from cbindex.library.signatures import registry
@@ -143,6 +143,6 @@ class PictureSearch:
 
 
 def _with_evidence(hits: Sequence[Hit], verified: Sequence[Hit]) -> list[Hit]:
-    """Each hit keeps its place and score, and takes the rest from the `verified` hit in the same photo or shot."""
-    by_shot = {(hit.file, hit.span): hit for hit in verified}
-    return [replace(by_shot.get((hit.file, hit.span), hit), score=hit.score) for hit in hits]
+    """Each hit keeps its place and score, and takes the rest from the `verified` hit in the same page or shot."""
+    by_shot = {shot_of(hit): hit for hit in verified}
+    return [replace(by_shot.get(shot_of(hit), hit), score=hit.score) for hit in hits]

@@ -12,7 +12,7 @@ from cbindex.features.geometry import CONVINCING, match
 from cbindex.library.catalogue.videos import StoredVideo
 from cbindex.library.database import Database
 from cbindex.library.frames import DescribedFrame
-from cbindex.library.hits import Hit, outlined, without_evidence
+from cbindex.library.hits import Hit, ShotKey, outlined, shot_of, without_evidence
 from cbindex.library.matching.footage import picture_transform, similar_layouts
 from cbindex.video.alignment import REACH, Fit, SampleSearch
 from cbindex.video.overlay import greys
@@ -42,8 +42,8 @@ def traced(database: Database, query: DescribedFrame, hits: list[Hit]) -> list[H
         return hits
     still = Track.of([query.pixels])
     traceable = not still.blank[0]
-    by_shot = {(hit.file, hit.span): hit for hit in hits}
-    traces: dict[tuple[int, tuple[float, float] | None], _Trace] = {}
+    by_shot = {shot_of(hit): hit for hit in hits}
+    traces: dict[ShotKey, _Trace] = {}
 
     def trace(
         video: StoredVideo,
@@ -65,7 +65,7 @@ def traced(database: Database, query: DescribedFrame, hits: list[Hit]) -> list[H
         transform = picture_transform(match(query.asked, features, mirrored=hit.mirrored))
         if transform is None:
             if hit.verified:  # by a logo or a caption alone
-                by_shot[hit.file, hit.span] = replace(without_evidence(hit), score=hit.score % 1)
+                by_shot[shot_of(hit)] = replace(without_evidence(hit), score=hit.score % 1)
         elif traceable and (place < _MOST_HITS or not hit.verified):
             within = max(hit.span[0], hit.time - REACH), min(hit.span[1], hit.time + REACH)
             least = 0 if hit.verified else _CONFIRMS

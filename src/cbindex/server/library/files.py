@@ -15,7 +15,7 @@ from pydantic import Field
 
 from cbindex.errors import MediaError, MissingIdError
 from cbindex.library import File, Keyframe, Library
-from cbindex.library.catalogue.files import Stamp
+from cbindex.library.catalogue.paths import is_unchanged
 from cbindex.media.images import read_image
 from cbindex.server import limits
 from cbindex.server.answers import Json
@@ -39,11 +39,16 @@ class ShownFile:
     size: tuple[int, int]
     keyframe: int | None
     duration: float | None
+    bytes: int
+    pages: int | None
+    online: bool
 
     @classmethod
     def of(cls, file: File) -> "ShownFile":
-        middle = file.keyframes[len(file.keyframes) // 2] if file.keyframes else None
-        return cls(file.id, file.path, file.kind, file.size, middle, file.details.get("duration"))
+        place = 0 if file.kind == "photo" else len(file.keyframes) // 2
+        keyframe = file.keyframes[place] if file.keyframes else None
+        facts = file.duration, file.bytes, file.pages, file.online
+        return cls(file.id, file.path, file.kind, file.size, keyframe, *facts)
 
 
 @dataclass
@@ -84,7 +89,7 @@ def add_routes(app: FastAPI, library: Library, reads: ReadQueue, writes: WriteQu
 
     @app.get("/api/files/{file}", response_model=DetailedFile)
     def details(file: Id) -> Json:
-        """A file with all its keyframes and their shots."""
+        """A file with all its keyframes and their shots or pages."""
         found = library.file(file)
         return Json(DetailedFile(**vars(ShownFile.of(found)), keyframes=list(map(library.keyframe, found.keyframes))))
 
@@ -105,16 +110,15 @@ def add_routes(app: FastAPI, library: Library, reads: ReadQueue, writes: WriteQu
 
     @app.get("/api/keyframes/{keyframe}/preview", response_class=Response, responses=_JPEG)
     async def preview(request: Request, keyframe: Id) -> Response:
-        """A larger JPEG of a photo, whatever its format. A video, or a photo that is away, gives the thumbnail."""
+        """A larger JPEG of a photo or a page of any format. A video, or a photo that is away, gives the thumbnail."""
         jpeg = await reads.run(request, lambda: _preview(library, keyframe))
         return Response(jpeg, media_type="image/jpeg")
 
 
 def _original(file: File) -> Path:
     """Its path, if that still leads to what was indexed."""
-    with suppress(OSError):
-        if Stamp.of(file.path) == file.stamp:
-            return file.path
+    if is_unchanged(file):
+        return file.path
     raise MissingIdError(f"{file.path} is away or has changed: run `cbindex add` on it again")
 
 
@@ -125,10 +129,11 @@ def _inert_type(path: Path) -> str:
 
 
 def _preview(library: Library, keyframe: int) -> bytes:
-    file = library.file(library.keyframe(keyframe).file)
+    found = library.keyframe(keyframe)
+    file = library.file(found.file)
     if file.kind == "photo":
         with suppress(MediaError, MissingIdError):
-            pixels = read_image(_original(file), _PREVIEW_SIDE).pixels
+            pixels = read_image(_original(file), _PREVIEW_SIDE, page=found.shot).pixels
             encoded = io.BytesIO()
             Image.fromarray(pixels).save(encoded, "JPEG", quality=85)
             return encoded.getvalue()

@@ -51,10 +51,11 @@ class PictureQuery(BaseModel):
 
 @dataclass(frozen=True, kw_only=True)
 class ShownHit(Hit):
-    """A photo or a shot. `region` and `outline` are in the pixels of a file of this `size`."""
+    """A photo, a page or a shot. `region` and `outline` are in the pixels of a picture of this `size`."""
 
     kind: Kind
     size: tuple[int, int]
+    pages: int | None
 
 
 @dataclass
@@ -104,8 +105,12 @@ def _search(
         method=asked.method or ("any" if any(each.sparse for each in collections) else "svm"),
         **asked.model_dump(include={"k", "index", "radius", "recall", "distinct"}),
     )
-    files = ((hit, library.file(hit.file)) for hit in hits)
-    return Json(PictureHits([ShownHit(**vars(hit), kind=file.kind, size=file.size) for hit, file in files]))
+    return Json(PictureHits([_shown(library, hit) for hit in hits]))
+
+
+def _shown(library: Library, hit: Hit) -> ShownHit:
+    file = library.file(hit.file)
+    return ShownHit(**vars(hit), kind=file.kind, size=library.size(hit.keyframe), pages=file.pages)
 
 
 def warm(library: Library) -> None:

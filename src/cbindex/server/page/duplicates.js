@@ -27,7 +27,7 @@ export function showDuplicates(writable) {
 function side(file, coverage, range) {
   const name = baseName(file.path);
   const open = () => view({ ...file, time: range?.[0] }, searchWithItem);
-  const facts = [file.size.join(" × "), `${Math.round(100 * coverage)}% shared`, range?.map(clock).join("–")];
+  const facts = [!file.online && "Offline", file.size.join(" × "), `${Math.round(100 * coverage)}% shared`, range?.map(clock).join("–")];
   return element(
     "div",
     {},

@@ -9,7 +9,7 @@ let viewed = null;
 export function view(item, searchWith) {
   viewed = item;
   $("#viewer-name").textContent = baseName(item.path);
-  $("#viewer-path").textContent = `${item.path} · ${item.size.join(" × ")}`;
+  showFacts(item);
   $("#viewer-note").textContent = item.inliers ? `${item.inliers} features agree with the query.` : "";
   $("#strip").replaceChildren();
   $("#viewer-search").onclick = () => {
@@ -20,8 +20,29 @@ export function view(item, searchWith) {
   $("#viewer").onclick = ({ target }) => target === $("#viewer") && $("#viewer").close();
   $("#viewer").onclose = () => $("#viewer").open || $("#screen").replaceChildren();
   $("#viewer").showModal();
-  if (item.kind === "video") play(item).catch((error) => ($("#viewer-note").textContent = error.message));
-  else $("#screen").replaceChildren(picture(previewUrl(item.keyframe), item));
+  const show = item.kind === "video" ? play : showPages;
+  show(item).catch((error) => ($("#viewer-note").textContent = error.message));
+}
+
+function showFacts({ path, size, page, pages, online }) {
+  const facts = [path, size.join(" × "), page && `page ${page} of ${pages}`, !online && "offline"];
+  $("#viewer-path").textContent = facts.filter(Boolean).join(" · ");
+}
+
+async function showPages(item) {
+  const first = picture(previewUrl(item.keyframe), item);
+  $("#screen").replaceChildren(first);
+  if (item.pages === 1) return;
+  const { keyframes } = await ask(`files/${item.file}`);
+  if (!first.isConnected) return;
+  const turnTo = (keyframe) => {
+    viewed = { ...item, keyframe: keyframe.id, page: keyframe.page, size: keyframe.size };
+    showFacts(viewed);
+    $("#screen").replaceChildren(keyframe.id === item.keyframe ? first : picture(previewUrl(keyframe.id)));
+    highlight(keyframes.indexOf(keyframe));
+  };
+  showStrip(keyframes, (keyframe) => `page ${keyframe.page}`, turnTo);
+  turnTo(keyframes.find((each) => each.id === item.keyframe));
 }
 
 async function play(item) {
@@ -36,7 +57,7 @@ async function play(item) {
   if (!video.isConnected) return;
 
   const shots = keyframes.filter((each, place) => each.shot !== keyframes[place - 1]?.shot);
-  showStrip(shots, (shot) => shot.span[0], (shot) => (video.currentTime = shot.span[0]));
+  showStrip(shots, (shot) => clock(shot.span[0]), (shot) => (video.currentTime = shot.span[0]));
   video.ontimeupdate = () => {
     const now = video.currentTime + 0.01;
     const nearest = (a, b) => (Math.abs(b.time - now) < Math.abs(a.time - now) ? b : a);
@@ -54,15 +75,15 @@ async function play(item) {
     $("#screen").replaceChildren(picture(thumbnailUrl(keyframe.id), keyframe.id === item.keyframe ? item : {}));
     highlight(keyframes.indexOf(keyframe));
   };
-  showStrip(keyframes, (keyframe) => keyframe.time, show);
+  showStrip(keyframes, (keyframe) => clock(keyframe.time), show);
   show(keyframes.find((each) => each.id === item.keyframe));
 }
 
-function showStrip(keyframes, timeOf, choose) {
+function showStrip(keyframes, labelOf, choose) {
   const frames = keyframes.map((keyframe) => {
-    const time = clock(timeOf(keyframe));
-    const node = button(picture(thumbnailUrl(keyframe.id)), () => choose(keyframe), { ariaLabel: `Go to ${time}` });
-    node.append(text("badge time", time));
+    const label = labelOf(keyframe);
+    const node = button(picture(thumbnailUrl(keyframe.id)), () => choose(keyframe), { ariaLabel: `Go to ${label}` });
+    node.append(text("badge time", label));
     return node;
   });
   $("#strip").replaceChildren(...frames);
