@@ -113,3 +113,18 @@ def test_a_registered_name_may_have_capitals(run, monkeypatch):
 @pytest.mark.parametrize("name", ["source", "merge"])
 def test_set_takes_only_the_settings_of_a_scene_method(run, name):
     assert f"graph has no setting '{name}'" in run(f"scenes v.mp4 --set {name}=1", status=1)
+
+
+def test_a_drive_with_a_document_moves(run, tmp_path):
+    store = tmp_path / "library"
+    first, *rest = map(Image.open, save_scenes(tmp_path / "old", range(3)))
+    first.save(tmp_path / "old/letter.tif", save_all=True, append_images=rest)
+    assert "1 added" in run(f"add {store} {tmp_path}/old --exclude *.png")
+    (tmp_path / "old").rename(tmp_path / "new")
+    assert re.search(rf" 3  offline  {tmp_path}/old/letter.tif", run(f"files {store}"))
+    assert re.search(rf" 2  offline  {tmp_path}/old/letter.tif", run(f"search {store} {tmp_path}/new/001.png -k 1"))
+    assert run(f"relocate {store} {tmp_path}/old {tmp_path}/new --json") == [{"moved": 1, "not_found": 0, "merged": 0}]
+    letter = tmp_path / "new/letter.tif"
+    facts = {"bytes": letter.stat().st_size, "size": [200, 150], "duration": None, "pages": 3, "online": True}
+    assert run(f"files {store} --json") == [{"path": str(letter), "kind": "photo", **facts}]
+    assert "offline" not in run(f"files {store}")

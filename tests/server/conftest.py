@@ -85,3 +85,13 @@ def collection(tmp_path, rows):
     with cbindex.create(tmp_path / "vectors.cbi", 4) as collection:
         collection.add(rows, metadata=[{"odd": number % 2} for number in range(len(rows))])
         yield collection
+
+
+@pytest.fixture
+def letter(tmp_path):
+    """A document of three pages, of which the second stands upright, in the library `letters.cbi` beside it."""
+    first, *rest = (Image.fromarray(scene(seed, (150, 200) if seed == 2 else (200, 150))) for seed in (1, 2, 3))
+    first.save(tmp_path / "letter.tif", save_all=True, append_images=rest)
+    with cbindex.Library(tmp_path / "letters.cbi") as library:
+        library.add(tmp_path / "letter.tif")
+    return tmp_path / "letter.tif"

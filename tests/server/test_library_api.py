@@ -125,3 +125,17 @@ def test_the_command_serves_read_only_and_sees_what_another_process_adds(tmp_pat
                 assert client.delete("/api/files/0").status_code == client.put("/api/not-a-copy/0/1").status_code == 403
         finally:
             server.terminate()
+
+
+def test_pages_and_offline_marks(served, letter):
+    upright = scene(2, (150, 200))
+    query = encoded(Image.fromarray(upright), "PNG")
+    with served(letter.with_name("letters.cbi")) as client:
+        (hit,) = search(client, query, k=1)
+        assert (hit["page"], hit["pages"], hit["size"], hit["online"]) == (2, 3, [150, 200], True)
+        preview = Image.open(io.BytesIO(client.get(f"/api/keyframes/{hit['keyframe']}/preview").content))
+        assert np.abs(np.asarray(preview, float) - upright).mean() < 15
+        letter.unlink()
+        assert not search(client, query)[0]["online"]
+        file = client.get(f"/api/files/{hit['file']}").json()
+        assert (file["online"], [each["page"] for each in file["keyframes"]]) == (False, [1, 2, 3])

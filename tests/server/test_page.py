@@ -171,3 +171,16 @@ def test_the_page_works_under_a_prefix(page, served, mounted, archive):
         button(page, "Search with 000.png").click()
         expect(page.locator(".verified .name")).to_have_text(["000.png", "crop.png"])
         expect(page.locator(".verified img").first).to_have_js_property("naturalWidth", 192)
+
+
+def test_a_hit_shows_its_page_and_that_it_is_offline(page, served, letter):
+    letter.unlink()
+    with served(letter.with_name("letters.cbi")) as client:
+        page.goto(str(client.base_url))
+        expect(page.locator(".card .badge")).to_have_text(["3 pages", "Offline"])
+        pick(page, png(scene(3)))
+        expect(page.locator(".verified .badge")).to_have_text(["✓ Verified", "Page 3", "Offline"])
+        page.locator(".verified .cover").click()
+        expect(page.locator("#viewer-path")).to_contain_text("200 × 150 · page 3 of 3 · offline")
+        button(page, "Go to page 2").click()
+        expect(page.locator("#viewer-path")).to_contain_text("150 × 200 · page 2 of 3")
