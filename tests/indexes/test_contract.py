@@ -1,21 +1,30 @@
-"""What every registered structure must do, against brute force."""
+"""What every structure must do, against brute force. The example of a plug-in is held to it too."""
 
 import numpy as np
 import pytest
+from extremes import SHAPES, check_exact, distance_ranges, extreme_case
 from oracle import DIM, METRICS, check_knn, check_range, clustered, distances, radius_between, rows_for
+from pivots import Pivots
 
 import cbindex
 from cbindex import threads
 from cbindex.indexes import registry
 from cbindex.metrics.metric import Metric
 
-NAMES = registry.names()
+STRUCTURES = {name: registry.structure_named(name) for name in registry.names()} | {"pivots": Pivots}
+NAMES = list(STRUCTURES)
 APPROXIMATE = {"ivf", "graph", "medrank", "pvs", "lsh", "dbin", "ca"}
+
+
+@pytest.fixture(autouse=True)
+def plug_in(monkeypatch):
+    monkeypatch.setattr(registry, "_registered", {})
+    registry.register(Pivots)
 
 
 def serves(name, options):
     options = dict(options)
-    return registry.structure_named(name)().serves(Metric.named(options.pop("metric"), DIM, **options))
+    return STRUCTURES[name]().serves(Metric.named(options.pop("metric"), DIM, **options))
 
 
 def product():
@@ -98,6 +107,29 @@ def test_survives_hard_data(name, rows):
         check_range(copies, truth, ids, 0.0)
         if hits.exact:
             assert np.array_equal(hits.ids[:, 0], truth.argmin(axis=1))
+
+
+def exact_product():
+    for case in product():
+        name, metric = case.values
+        if metric != "hamming" and STRUCTURES[name]().exact_search() is not None:
+            yield pytest.param(name, metric, marks=() if metric == "dot" else case.marks)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("name", "metric"), list(exact_product()))
+def test_is_exact_on_extreme_values(name, metric, dtype):
+    options = METRICS[metric]
+    signed = metric not in ("hellinger", "chi2", "intersection", "kl")
+    settings = {"exact": True} if name == "ivf" else {}
+    for seed in range(len(SHAPES) * (3 if name in ("flat", "ivf", "inverted") else 1)):
+        sparse = name in ("flat", "inverted") and metric != "mahalanobis" and seed % 2 == 1
+        rows, queries = extreme_case(seed, dtype, signed, density=0.25 if sparse else 1)
+        with cbindex.create(None, DIM, dtype=dtype, sparse=sparse, auto_index=False, **options) as collection:
+            collection.add(rows)
+            collection.create_index(name, **({"lists": 20} if name == "ivf" else {}))
+            check_exact(collection, queries, *distance_ranges(queries, rows, **options), index=name, **settings)
 
 
 @pytest.mark.parametrize("scale", [1e-4, 1e4])

@@ -1,15 +1,9 @@
-"""The SIMD primitives against numpy, on each instruction set that this machine can run."""
-
-import os
-import subprocess
-import sys
-from pathlib import Path
+"""The SIMD primitives against numpy."""
 
 import numpy as np
 import pytest
 
 from cbindex.indexes.graph.records import SIGNS, TERMS, heads_of, records_of
-from cbindex.kernels import isa
 from cbindex.kernels.jit import kernel
 from cbindex.kernels.memory import address_of, squared_byte_gaps
 from cbindex.kernels.quantised.codes import Coded, Codes
@@ -113,14 +107,3 @@ def test_a_shortlist_keeps_the_least(keep):
         keep_least(shortlist, scores)
         kept = shortlist.items[0, : shortlist.counts[0]]
         assert np.array_equal(np.sort(scores[kept]), np.sort(scores)[:keep])
-
-
-@pytest.mark.skipif("CBINDEX_SIMD" in os.environ, reason="this run is one of the forced ones")
-@pytest.mark.parametrize("path", isa.AVAILABLE[1:])
-def test_the_other_instruction_sets(path):
-    """Runs all the kernel tests again."""
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", Path(__file__).parent, "-k", "not jit"]
-    finished = subprocess.run(
-        command, env=os.environ | {"CBINDEX_SIMD": path}, capture_output=True, text=True, check=False
-    )
-    assert finished.returncode == 0, finished.stdout

@@ -137,3 +137,22 @@ def test_rows_of_bytes_answer_whole_and_other_queries_alike(weights):
         collection.add(rows)
         expected = np.sort(distances(queries, rows, weights=weights))[:, :10]
         np.testing.assert_allclose(collection.search(queries).distances, expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize(
+    ("metric", "query", "row", "expected"),
+    [
+        ("l2", [3e-200, 0], [0, 4e-200], 5e-200),
+        ("cosine", [1e-200, 0], [3e-300, 4e-300], 0.4),
+        ("cosine", [1e150, 0], [3e-300, 4e-300], 0.4),
+        ("chi2", [3e-200, 0], [1e-200, 0], 0.5e-200),
+        ("hellinger", [2.0**-1072, 0], [2.0**-1074, 0], 2.0**-537.5),
+        ("kl", [1e150, 0], [1e-300, 0], 450e150 * np.log(10)),
+        ("kl", [1e-300, 0], [1e150, 0], -450e-300 * np.log(10)),
+    ],
+)
+def test_worked_examples_whose_terms_leave_float64(metric, query, row, expected, sparse):
+    with cbindex.create(None, 2, metric, dtype="float64", sparse=sparse) as collection:
+        collection.add([row])
+        assert collection.search(query).distances[0] == pytest.approx(expected, rel=1e-12, abs=0)

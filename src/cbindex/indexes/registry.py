@@ -1,4 +1,4 @@
-"""The structures by name. Another package adds one through the entry point group `cbindex.structures`."""
+"""The structures by name: built in, registered, or from the entry point group `cbindex.structures`."""
 
 from functools import cache
 from pkgutil import resolve_name
@@ -30,6 +30,17 @@ _BUILT_IN = {
     "iqtree": "trees.iqtree:IqTree",
 }
 
+_registered: dict[str, type[Structure]] = {}
+
+
+def register(structure: type[Structure]) -> None:
+    """Make a structure of your own known by its name, in this process."""
+    if not (isinstance(structure, type) and issubclass(structure, Structure) and hasattr(structure, "name")):
+        raise InputError(f"register takes a subclass of Structure that has a name, not {structure!r}")
+    if structure.name in _BUILT_IN:
+        raise InputError(f"{structure.name} is the name of a built-in structure; choose another")
+    _registered[structure.name] = structure
+
 
 @cache
 def _plugins() -> dict[str, str]:
@@ -39,10 +50,12 @@ def _plugins() -> dict[str, str]:
 
 
 def names() -> list[str]:
-    return list(_BUILT_IN | _plugins())
+    return list(_BUILT_IN | _plugins() | _registered)
 
 
 def structure_named(name: str) -> type[Structure]:
+    if isinstance(name, str) and name in _registered:
+        return _registered[name]
     if not isinstance(name, str) or not (name in _BUILT_IN or name in _plugins()):
         raise InputError(f"unknown structure {name!r}; choose from {', '.join(names())}")
     return resolve_name(f"cbindex.indexes.{_BUILT_IN[name]}" if name in _BUILT_IN else _plugins()[name])  # type: ignore[no-any-return]

@@ -19,8 +19,8 @@ from cbindex.learning.axes import without_outliers
 from cbindex.metrics.metric import Metric
 from cbindex.threads import slices
 
-_SAMPLE = 8192
-_CHUNK = 16_384
+_SAMPLE = 8192  # rows that the cube is fitted on: more fit better, and more slowly
+_CHUNK = 16_384  # rows that are keyed at a time: more take memory, fewer take more calls
 _ROUNDING = 1e-6  # of a height
 
 
@@ -85,8 +85,15 @@ class Pyramid(Structure):
 
     def walk(self, arrays: Pyramids, model: None, search: Parameters, request: Request) -> Walk:
         dim = arrays.blocks.shape[1]
-        scratch = np.zeros(dim), np.zeros((1, dim), np.float32), np.zeros(LANES, np.float32)
-        return Walk(_search, Box(arrays, np.zeros(2 * dim), np.zeros((2 * dim, 2), np.int64), *scratch))
+        box = Box(
+            arrays,
+            tops=np.zeros(2 * dim),
+            read=np.zeros((2 * dim, 2), np.int64),
+            work=np.zeros(dim),
+            query=np.zeros((1, dim), np.float32),
+            scores=np.zeros(LANES, np.float32),
+        )
+        return Walk(_search, box)
 
 
 class Box(Struct):

@@ -25,11 +25,11 @@ from cbindex.metrics import sums
 from cbindex.metrics.metric import Metric
 from cbindex.threads import in_parallel, slices
 
-_SAMPLE = 8192
-_CHUNK = 8192
+_SAMPLE = 8192  # rows that the slices are fitted on: more fit better, and more slowly
+_CHUNK = 8192  # rows that a thread takes at a time: more take memory, fewer take more calls
 _MOST_BITS = 8
-_TABLE_BITS = 4
-_GROWTH = 6
+_TABLE_BITS = 4  # that a look-up table can take
+_GROWTH = 6  # of each stretch of rows over the last: less keeps the tables nearer the reach, but fills them more often
 
 
 class Slices(Struct):
@@ -91,8 +91,9 @@ class VaFile(Structure):
         axes = len(arrays.marks)
         p = request.metric.p or 2.0
         budget = int(np.clip(20 * arrays.spread ** min(2 / p, 1), 254, 60_000))
-        scratch = np.zeros(axes), np.zeros(len(arrays.mean))
-        return Walk(_search, Passes(arrays, arrays.coarse.reader(), PendingRows.empty(), p, budget, *scratch))
+        query = np.zeros(axes)
+        centred = np.zeros(len(arrays.mean))
+        return Walk(_search, VaSearch(arrays, arrays.coarse.reader(), PendingRows.empty(), p, budget, query, centred))
 
 
 def share_bits(variances: Array, total: int) -> Array:
@@ -125,7 +126,7 @@ def _encode(marks: Array, bits: Array, columns: Array, codes: Array) -> None:
             codes[row, axis] = code
 
 
-class Passes(Struct):
+class VaSearch(Struct):
     slices: Slices
     reader: TableReader
     pending: PendingRows
@@ -175,19 +176,19 @@ class Passes(Struct):
 
 
 @kernel
-def _search(passes: Passes, found: Collector) -> None:
-    reader = passes.reader
-    pending = passes.pending
-    budget = passes.budget
-    blocks = len(passes.slices.coarse.blocks)
+def _search(state: VaSearch, found: Collector) -> None:
+    reader = state.reader
+    pending = state.pending
+    budget = state.budget
+    blocks = len(state.slices.coarse.blocks)
     for q in range(found.size()):
-        slack = passes.load(found.queries.points, q)
+        slack = state.load(found.queries.points, q)
         block = 0
         tabulated = -1.0
         while block < blocks:
             scale = 1 / (found.reach(q) * (1 + 1e-6) + slack + 1e-160)
             if scale != tabulated:
-                passes.tabulate(scale)
+                state.tabulate(scale)
                 tabulated = scale
             last = min(_GROWTH * block + 1 if scale else block + 1, blocks)
             while block < last and not pending.is_full():
@@ -198,9 +199,9 @@ def _search(passes: Passes, found: Collector) -> None:
                     row = BLOCK * block + place
                     total = float(reader.sums[place])
                     if found.admits(q, row):
-                        total = passes.fine_sum(row, scale) if len(passes.slices.fine) else total
+                        total = state.fine_sum(row, scale) if len(state.slices.fine) else total
                         if total <= budget:
                             pending.waiting.add(0, row, total / budget)
                 block += 1
-            pending.refine(found, q, scale, slack, passes.p)
-        found.count(passes.slices.coarse.count, 0)
+            pending.refine(found, q, scale, slack, state.p)
+        found.count(state.slices.coarse.count, 0)

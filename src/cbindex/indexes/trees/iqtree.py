@@ -52,10 +52,10 @@ class IqTree(Paged):
         halves = steps / 2 + 2.0**-21 * np.maximum(np.abs(lows), np.abs(highs))
         grids = np.ascontiguousarray(np.stack([lows + steps / 2, steps, halves], axis=2), np.float32)
         width = 1 << (self.bits - 1).bit_length()
-        homes = pages.parents()
+        page_numbers = pages.parents()
         words = []
         for part in slices(len(points), max(CHUNK_VALUES // points.dim, 1)):
-            cells = (coordinates[part] - lows[homes[part]]) / steps[homes[part]]
+            cells = (coordinates[part] - lows[page_numbers[part]]) / steps[page_numbers[part]]
             words.append(_packed(np.minimum(cells, (1 << self.bits) - 1).astype(np.uint32), width))
         directory = Level.root(len(boxes)).blocked(boxes.reshape(len(boxes), -1), np.inf)
         cells = pages.blocked(np.concatenate(words), 0)
@@ -64,8 +64,9 @@ class IqTree(Paged):
     def walk(self, arrays: Pages, model: None, search: Bounded, request: Request) -> Walk:
         frontier = Frontier.empty(len(arrays.boxes) + len(arrays.cells), False)
         dim = len(arrays.transform.axes)
-        scratch = aligned((1, dim), np.float32), aligned((dim,), np.float64)
-        return Walk(_walk, _Reader(arrays, frontier, limit_share(search.epsilon, arrays.transform.p), *scratch))
+        query = aligned((1, dim), np.float32)
+        work = aligned((dim,), np.float64)
+        return Walk(_walk, IqSearch(arrays, frontier, limit_share(search.epsilon, arrays.transform.p), query, work))
 
 
 def _packed(cells: Array, width: int) -> Array:
@@ -74,7 +75,7 @@ def _packed(cells: Array, width: int) -> Array:
     return np.bitwise_or.reduceat(shifted, np.arange(0, cells.shape[1], 32 // width), axis=1)
 
 
-class _Reader(Struct):
+class IqSearch(Struct):
     pages: Pages
     frontier: Frontier  # over the directory's blocks, then the pages'
     limit_share: float
@@ -83,23 +84,23 @@ class _Reader(Struct):
 
 
 @kernel
-def _walk(reader: _Reader, found: Collector) -> None:
+def _walk(state: IqSearch, found: Collector) -> None:
     """Pages and cells wait in one queue, so a row is fetched only once nothing else can be nearer."""
-    pages = reader.pages
-    frontier = reader.frontier
-    transform = reader.pages.transform
-    query = address_of(reader.query)
+    pages = state.pages
+    frontier = state.frontier
+    transform = state.pages.transform
+    query = address_of(state.query)
     dim = len(transform.axes)
     p = np.float32(transform.p)
     directory = len(pages.boxes)
     for q in range(found.size()):
-        margin = transform.place(found.queries.points, q, reader.work, reader.query, 0)
+        margin = transform.place(found.queries.points, q, state.work, state.query, 0)
         limit = transform.limit(found.reach(q), margin)
         for block in range(directory):
             box_scores(address_of(pages.boxes, block), dim, query, p, limit, address_of(frontier.scores, block))
         size = frontier.add(0, 0, directory, limit)
         while True:
-            size, entry = frontier.take(size, np.float32(limit * reader.limit_share))
+            size, entry = frontier.take(size, np.float32(limit * state.limit_share))
             if entry == NOWHERE:
                 break
             if entry < LANES * directory:

@@ -13,7 +13,7 @@ from cbindex.indexes.trees.common.runs import full_halves, sort_along, top_down
 from cbindex.indexes.trees.common.transform import Transform
 from cbindex.indexes.trees.common.tree import Layout, Level, bounding, centroids, homes, spheres_round, tight_boxes
 
-_WIDEST_ROTATED = 1024
+_WIDEST_ROTATED = 1024  # past this, rotating each row and query costs more than it saves
 _MOST_AXES = 32  # no tree is deep enough to telescope past these
 
 

@@ -29,11 +29,13 @@ from cbindex.learning.counts import reciprocal
 from cbindex.metrics.metric import Metric
 from cbindex.threads import slices
 
-_FITTED_ROWS = 32_768
-_CHUNK = 8192
+_FITTED_ROWS = 32_768  # more fit the axes better, and more slowly
+_CHUNK = 8192  # rows that are filed at a time: more take memory, fewer take more calls
 _USUAL_AXES = 100
 _MOST_AXES = 1024
-_VOTED, _VOTED_IF_REDUCED = 4, 24  # rows that the vote keeps, for each that their 8-bit coordinates then keep
+# Rows that the vote keeps, for each that their 8-bit coordinates then keep: more find more, more slowly.
+_VOTED = 4
+_VOTED_IF_REDUCED = 24
 
 
 class Axes(Struct):
@@ -132,10 +134,18 @@ class Ca(CandidateGenerator):
         keep = candidate_count(search, request)
         count = len(model.inertias)
         voted = Shortlist.empty(1, min(keep * (_VOTED_IF_REDUCED if self.reduced else _VOTED), request.rows))
-        rules = self.files == "quality", self.voting == "weighted", self._by_angle(request.metric)
-        scratch = np.zeros(count), np.zeros(count, np.float32), np.zeros(2 * count)
         by_dot = self.reduced and request.metric.is_dot
-        query = CaQuery(model, Terms(False, False, np.empty(0)), *rules, 0.0 if by_dot else 1.0, *scratch)
+        query = CaQuery(
+            model,
+            Terms(False, False, np.empty(0)),
+            by_quality=self.files == "quality",
+            weighted=self.voting == "weighted",
+            by_angle=self._by_angle(request.metric),
+            norm_weight=0.0 if by_dot else 1.0,
+            coordinates=np.zeros(count),
+            direction=np.zeros(count, np.float32),
+            costs=np.zeros(2 * count),
+        )
         return Walk(_search, CaSearch(arrays, query, arrays.members.reader(), voted, Shortlist.empty(1, keep)))
 
     def efforts(self, arrays: Files, rows: int, k: int) -> Iterator[int]:
@@ -201,7 +211,7 @@ class CaQuery(Struct):
         loadings = self.axes.loadings
         z = self.coordinates
         first, last = self.terms.span(found, q)
-        home = 0
+        fitted = 0
         total = 0.0
         square = 0.0
         for axis in range(len(z)):
@@ -210,12 +220,12 @@ class CaQuery(Struct):
             column, value = self.terms.term(found, q, place)
             if not self.axes.mass and column < len(z):
                 z[column] = value
-            while home < len(columns) and columns[home] < column:
-                home += 64 if home + 64 < len(columns) and columns[home + 64] <= column else 1
-            if value > 0 and home < len(columns) and columns[home] == column:
+            while fitted < len(columns) and columns[fitted] < column:
+                fitted += 64 if fitted + 64 < len(columns) and columns[fitted + 64] <= column else 1
+            if value > 0 and fitted < len(columns) and columns[fitted] == column:
                 total += value
                 for axis in range(len(z)):
-                    z[axis] += value * loadings[home, axis]
+                    z[axis] += value * loadings[fitted, axis]
         for axis in range(len(z)):
             z[axis] /= total or 1.0
             square += z[axis] ** 2

@@ -27,12 +27,12 @@ from cbindex.learning.kmeans import Centres
 from cbindex.learning.mixture import fit_mixture
 from cbindex.threads import in_parallel, slices
 
-_SAMPLE = 8192
-_CHUNK = 4096
-_TRAINING_ROWS = 64  # per component
-_SUREST = 512
+_SAMPLE = 8192  # rows that the axes are fitted on: more fit better, and more slowly
+_CHUNK = 4096  # rows that a thread takes at a time: more take memory, fewer take more calls
+_TRAINING_ROWS = 64  # per component: more fit the mixture better, and more slowly
+_SUREST = 512  # the greatest certainty, whose chance of a miss float64 still holds
 _NEGLIGIBLE = 20.0  # minus the log of a share of a list that is not worth adding up
-_LEAST_TRUST = 1e-9
+_LEAST_TRUST = 1e-9  # in the mixture, where it has proved wrong: less reads more lists, and misses fewer rows
 
 
 class Components(Struct):
@@ -83,8 +83,9 @@ class Dbin(Structure):
         refiner = Refiner(score_map, np.zeros(count), aligned((RUN * BLOCK,), np.float32))
         # A chance of 1 - exp(-rate) is that of at least one unread row within reach.
         rate = -math.log1p(-(2.0 ** -min(search.certainty or 1, _SUREST)))
-        scratch = np.zeros(count), np.zeros(count)
-        return Walk(_search, DbinSearch(arrays, frame.projector(), schedule, refiner, rate, *scratch))
+        distances = np.zeros(count)
+        precisions = np.zeros(count)
+        return Walk(_search, DbinSearch(arrays, frame.projector(), schedule, refiner, rate, distances, precisions))
 
     def efforts(self, arrays: Components, rows: int, k: int) -> Iterator[int]:
         return geometric(1, _SUREST, 1.7)

@@ -28,11 +28,11 @@ from cbindex.learning.lines import frame_of, random_lines
 from cbindex.metrics.metric import Metric
 from cbindex.threads import in_parallel, slices
 
-_SAMPLE = 8192
-_CHUNK = 1024
-_MOST_HASHES = 22
-_MOST_FLIPPED = 16
-_GATHERED = 48  # rows taken from buckets, for each that gets an exact distance
+_SAMPLE = 8192  # rows that the hashes are fitted on: more fit better, and more slowly
+_CHUNK = 1024  # rows that a thread takes at a time: more take memory, fewer take more calls
+_MOST_HASHES = 22  # each further bit doubles a table's directory
+_MOST_FLIPPED = 16  # of a key's bits that probing may flip: each doubles the list of probes
+_GATHERED = 48  # rows taken from buckets for each that gets an exact distance: more find more, more slowly
 _ENDLESS = 1e18  # the width that leaves two slabs
 _SPACINGS = 0.75  # the upper share of the distances between neighbours that tables take their widths from
 _GOLDEN = (math.sqrt(5) - 1) / 2  # the fractions of its first multiples are evenly spread, however few are taken
@@ -123,19 +123,28 @@ class Lsh(CandidateGenerator):
         tables = len(arrays.rows)
         size = arrays.sketches.shape[1]
         order = probing_order(min(arrays.key_bits, _MOST_FLIPPED))[: self.probes]
-        hashed = np.zeros((1, 8 * size), np.uint8), np.zeros(size, np.uint8), np.zeros(arrays.key_bits, np.float32)
-        keys = np.zeros((tables, arrays.key_bits), np.int32), np.zeros((len(order), tables), np.int32)
-        seen = np.zeros(request.rows // 64 + 1, np.int64), np.zeros(request.rows + 1, np.int32)
-        projector = arrays.hashes.frame.projector()
-        return Walk(_search, LshSearch(arrays, projector, order, *hashed, *keys, *seen, Shortlist.empty(1, keep)))
+        state = LshSearch(
+            arrays,
+            arrays.hashes.frame.projector(),
+            order,
+            bits=np.zeros((1, 8 * size), np.uint8),
+            sketch=np.zeros(size, np.uint8),
+            margins=np.zeros(arrays.key_bits, np.float32),
+            flips=np.zeros((tables, arrays.key_bits), np.int32),
+            keys=np.zeros((len(order), tables), np.int32),
+            seen=np.zeros(request.rows // 64 + 1, np.int64),
+            gathered=np.zeros(request.rows + 1, np.int32),
+            shortlist=Shortlist.empty(1, keep),
+        )
+        return Walk(_search, state)
 
 
 def _neighbour_distances(centred: Array) -> Array:
     """From each of some sampled rows to its nearest one that is no copy."""
     with one_blas_thread():
         norms = (centred**2).sum(axis=1)
-        asked = centred[:: len(centred) // 64 + 1]
-        squares = norms + (asked**2).sum(axis=1)[:, None] - 2 * asked @ centred.T
+        probes = centred[:: len(centred) // 64 + 1]
+        squares = norms + (probes**2).sum(axis=1)[:, None] - 2 * probes @ centred.T
     return np.asarray(np.where(squares > 1e-12, squares, 1.0).min(axis=1) ** 0.5)
 
 

@@ -24,9 +24,9 @@ from cbindex.learning.lines import frame_of, principal_lines, random_lines
 from cbindex.threads import in_parallel, slices
 
 MOST_LISTS = 255  # votes are counted in a byte
-LINES_TOGETHER = 64
-_SAMPLE = 8192
-_CHUNK = 8192
+LINES_TOGETHER = 64  # drawn and projected at once: more take memory, and spread over weaker axes
+_SAMPLE = 8192  # rows that the lines are fitted on: more fit better, and more slowly
+_CHUNK = 8192  # rows that a thread takes at a time: more take memory, fewer take more calls
 _CALIBRATING_VOTES = 6e6  # per query, over all the efforts that are tried
 _STRIDE = 8  # cursors move by this fraction of the way that they have come, and at first one place at a time
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from cbindex.arrays import Array
 
+# The least share of the entries on each side of a split: less allows tighter boxes, but leaves emptier pages.
 _LEAST_FILL = 0.4
 _LEAST_HISTORY_FILL = 0.35
 _CANDIDATE_AXES = 4  # the widest; a cut across a narrow axis hardly ever has the least margin

@@ -15,10 +15,10 @@ from cbindex.kernels.structs import Struct
 from cbindex.learning.axes import Centring, principal_axes
 from cbindex.threads import in_parallel, slices
 
-CHUNK_VALUES = 1 << 18
-_SAMPLE = 4096
+CHUNK_VALUES = 1 << 18  # that a build takes at a time: more take memory, fewer take more calls
+_SAMPLE = 4096  # rows that the axes are ordered on: more order them better, and more slowly
 _EDGE = 1e15  # coordinates are clipped to this, which can only shorten distances and keeps their squares finite
-_UNDERFLOW = 1e-18
+_UNDERFLOW = 1e-18  # covers distances whose squares vanish in float32
 _NO_LIMIT = 3e38  # above every real score, and below the infinity of an empty lane
 
 

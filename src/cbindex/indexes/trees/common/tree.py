@@ -135,7 +135,7 @@ def tight_boxes(coordinates: Array, levels: Sequence[Level]) -> list[Array]:
     return nested_boxes(bounding(levels[0], coordinates, coordinates), levels)
 
 
-def homes(levels: Sequence[Level]) -> Iterator[Array]:
+def ancestors(levels: Sequence[Level]) -> Iterator[Array]:
     """For each level but the root, the node that each row lies under."""
     nodes = np.arange(len(levels[0].members))
     for level in levels[:-1]:
@@ -162,4 +162,4 @@ def spheres_round(centres: Array, coordinates: Array, nodes: Array, p: float) ->
 
 
 def tight_spheres(coordinates: Array, levels: Sequence[Level], p: float) -> list[Array]:
-    return [spheres_round(centroids(coordinates, nodes), coordinates, nodes, p) for nodes in homes(levels)]
+    return [spheres_round(centroids(coordinates, nodes), coordinates, nodes, p) for nodes in ancestors(levels)]

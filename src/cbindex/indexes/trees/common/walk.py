@@ -182,7 +182,15 @@ def tree_walk(tree: Tree, request: Request, depth_first: bool, epsilon: float) -
     dim = tree.points.shape[1]
     k = request.k if request.k <= _MOST_GATHERED and not tree.transform.roots else 0
     nearest = aligned(((k // KEY_RUN + 1) * KEY_RUN,), np.int64)
-    query = aligned((1, dim), np.float32), aligned((dim,), np.float64)
-    block = aligned((LANES,), np.float32), aligned((LANES,), np.int64)
-    frontier = Frontier.empty(len(tree.boxes), depth_first)
-    return Walk(_walk, Walker(tree, frontier, limit_share(epsilon, tree.transform.p), k, nearest, *query, *block))
+    walker = Walker(
+        tree,
+        Frontier.empty(len(tree.boxes), depth_first),
+        limit_share(epsilon, tree.transform.p),
+        k,
+        nearest,
+        query=aligned((1, dim), np.float32),
+        work=aligned((dim,), np.float64),
+        scores=aligned((LANES,), np.float32),
+        keys=aligned((LANES,), np.int64),
+    )
+    return Walk(_walk, walker)

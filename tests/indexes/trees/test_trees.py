@@ -11,7 +11,7 @@ from cbindex.indexes.registry import structure_named
 from cbindex.indexes.structure import Points
 from cbindex.indexes.trees.common.keys import hilbert_keys, z_cells, z_keys
 from cbindex.indexes.trees.common.splits import history_split, overlap, rstar_split
-from cbindex.indexes.trees.common.tree import homes
+from cbindex.indexes.trees.common.tree import ancestors
 from cbindex.metrics.metric import Metric
 
 WALKED = ["rtree", "srtree", "sstree", "xtree", "tvtree", "kdtree", "gridfile", "curve"]
@@ -131,7 +131,7 @@ def test_rtree_tiled_downwards_has_full_leaves_no_overlap_and_reads_less():
 def test_srtree_regions_are_tight_and_the_sphere_cuts_corners_off_the_box():
     rows = clustered(3000, 16)
     layout = laid_out("srtree", rows, fanout=4)
-    for nodes, boxes, spheres in zip(homes(layout.levels), layout.boxes, layout.spheres, strict=True):
+    for nodes, boxes, spheres in zip(ancestors(layout.levels), layout.boxes, layout.spheres, strict=True):
         for node, (box, sphere) in enumerate(zip(boxes, spheres, strict=True)):
             held = rows[nodes == node]
             assert np.array_equal(box.T, [held.min(axis=0), held.max(axis=0)])

@@ -7,7 +7,7 @@ from oracle import check_knn, clustered, distances
 import cbindex
 from cbindex.indexes.filters.pca import Pca
 from cbindex.indexes.filters.pyramid import Box, Cube, Pyramid, Pyramids, keys_of
-from cbindex.indexes.filters.vafile import Passes, VaFile, share_bits
+from cbindex.indexes.filters.vafile import VaFile, VaSearch, share_bits
 from cbindex.indexes.structure import Points
 from cbindex.kernels.jit import kernel
 from cbindex.kernels.memory import address_of
@@ -78,7 +78,7 @@ def test_table_look_ups_agree_with_their_portable_twin_and_with_numpy(size):
 
 
 def test_the_lower_bound_of_the_worked_cell():
-    passes = Passes(None, None, None, 2.0, 1, np.array([0.1, 0.2]), None)
+    passes = VaSearch(None, None, None, 2.0, 1, np.array([0.1, 0.2]), None)
     assert (passes.share(0, 0.5, 0.75, 1) + passes.share(1, 0.25, 0.5, 1)) ** 0.5 == pytest.approx(0.4031, abs=1e-4)
 
 
