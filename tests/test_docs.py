@@ -122,6 +122,7 @@ def test_examples_run(page, samples, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(samples, tmp_path / "work"))
     monkeypatch.setitem(sys.modules, "example", module := ModuleType("example"))
     monkeypatch.setattr(signatures, "_registry", dict(signatures._registry))
+    monkeypatch.setattr(structures, "_registered", {})
     # A comparison is cut down to two contenders and one pass, in this process.
     monkeypatch.setattr(compare, "default_contenders", lambda: ["cbindex", "flat"])
     for name, value in {"isolate": False, "timing": compare.Timing(repeats=1, least_seconds=0)}.items():

@@ -107,3 +107,12 @@ def test_a_shortlist_keeps_the_least(keep):
         keep_least(shortlist, scores)
         kept = shortlist.items[0, : shortlist.counts[0]]
         assert np.array_equal(np.sort(scores[kept]), np.sort(scores)[:keep])
+
+
+def test_a_block_keeps_the_greatest_error_of_its_rows():
+    values = np.random.default_rng(0).normal(size=(64, 48)).astype(np.float32)
+    values[40] *= 100
+    rows = Coded.of(values, 48, as_rows=True)
+    errors = np.linalg.norm(decoded(rows) - values, axis=1).reshape(2, 32).max(axis=1)
+    kept = Codes.pack(rows).errors
+    assert ((errors <= kept) & (kept < 2 * errors)).all()

@@ -18,7 +18,7 @@ class KdTree(TreeStructure):
     def lay_out(self, coordinates: Array, p: float) -> Layout:
         planes = _Planes(coordinates)
         levels = top_down(np.arange(len(coordinates)), self.leaf_size, self.fanout, planes.cut)
-        cells = planes.cells[planes.homes[levels[0].members[levels[0].starts[:-1]]]]
+        cells = planes.cells[planes.cell_of[levels[0].members[levels[0].starts[:-1]]]]
         return Layout(levels, nested_boxes(cells, levels))  # cells tile their parent's, so the box round them is it
 
 
@@ -28,7 +28,7 @@ class _Planes:
     def __init__(self, coordinates: Array) -> None:
         self._coordinates = coordinates
         self.cells = np.stack([coordinates.min(axis=0), coordinates.max(axis=0)], axis=1)[None]
-        self.homes = np.zeros(len(coordinates), np.int64)  # each row's cell
+        self.cell_of = np.zeros(len(coordinates), np.int64)  # each row's cell
 
     def cut(self, runs: Level, capacity: int) -> Array:
         firsts = runs.starts[:-1]
@@ -37,10 +37,10 @@ class _Planes:
         extents = bounding(runs, self._coordinates, self._coordinates)
         axes = (extents[..., 1] - extents[..., 0]).argmax(axis=1)
         planes = sort_along(self._coordinates, runs, axes)[firsts + heads]
-        lower = self.homes[runs.members[firsts]]
+        lower = self.cell_of[runs.members[firsts]]
         upper = self.cells[lower]
         self.cells[lower, axes, 1] = upper[numbers, axes, 0] = planes
         parts = np.column_stack([lower, len(self.cells) + numbers]).ravel()
-        self.homes[runs.members] = np.repeat(parts, np.column_stack([heads, runs.sizes - heads]).ravel())
+        self.cell_of[runs.members] = np.repeat(parts, np.column_stack([heads, runs.sizes - heads]).ravel())
         self.cells = np.concatenate([self.cells, upper])
         return heads

@@ -11,7 +11,7 @@ from cbindex.indexes.trees.common.family import TreeStructure
 from cbindex.indexes.trees.common.keys import uniform_cells
 from cbindex.indexes.trees.common.runs import full_halves, sort_along, top_down
 from cbindex.indexes.trees.common.transform import Transform
-from cbindex.indexes.trees.common.tree import Layout, Level, bounding, centroids, homes, spheres_round, tight_boxes
+from cbindex.indexes.trees.common.tree import Layout, Level, ancestors, bounding, centroids, spheres_round, tight_boxes
 
 _WIDEST_ROTATED = 1024  # past this, rotating each row and query costs more than it saves
 _MOST_AXES = 32  # no tree is deep enough to telescope past these
@@ -56,7 +56,7 @@ class TvTree(TreeStructure):
         everywhere = np.array([-np.inf, np.inf], np.float32)
         boxes = []
         spheres = []
-        for (agreed, active), tight, nodes in zip(roles, tight_boxes(leading, levels), homes(levels), strict=True):
+        for (agreed, active), tight, nodes in zip(roles, tight_boxes(leading, levels), ancestors(levels), strict=True):
             boxes.append(np.where(agreed[:, :used, None], tight, everywhere))
             centres = np.where(active[:, :used], centroids(leading, nodes), np.float32(np.nan))
             spheres.append(spheres_round(centres, leading, nodes, p))
