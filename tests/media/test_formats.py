@@ -9,6 +9,7 @@ import pytest
 import tifffile
 from pictures import HLG, PQ, difference, encoded, in_high_range, scene, smooth_scene
 from PIL import Image
+from skimage.color import rgb2lab
 
 from cbindex.errors import MediaError, MissingExtraError
 from cbindex.media.images import is_image, read_image
@@ -77,6 +78,12 @@ def test_tiff_samples_of_any_depth_and_layout(dtype, white, byteorder, options):
     ]:
         data = tiff(at_depth(stored, dtype, white), byteorder=byteorder, **layout, **options)
         assert difference(read_image(data).pixels, shown) < 1, layout
+
+
+def test_deep_lab_tiff():
+    lab = rgb2lab(PIXELS) * (655.35, 256, 256)
+    data = tiff(lab.astype(np.int32).astype(np.uint16), photometric="cielab")
+    assert difference(read_image(data).pixels, PIXELS) < 7  # scikit-image's white is D65, and TIFF's D50
 
 
 def packed_tiff(grey, bits, photometric, order):

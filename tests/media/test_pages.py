@@ -78,6 +78,13 @@ def test_thumbnails_and_masks_in_a_tiff_are_no_pages():
     assert np.array_equal(all_pages(data.getvalue()), PAGES[:2])
 
 
+def test_the_unmarked_levels_of_a_pyramid_are_no_pages():
+    with tifffile.TiffWriter(data := io.BytesIO()) as tiff:
+        for factor in (1, 2, 4):
+            tiff.write(np.asarray(PAGES[0].reduce(factor)), tile=(16, 16))
+    assert np.array_equal(all_pages(data.getvalue()), PAGES[:1])
+
+
 def test_a_tiff_may_keep_its_picture_below_its_thumbnail():
     with tifffile.TiffWriter(data := io.BytesIO()) as tiff:
         tiff.write(np.asarray(PAGES[0].reduce(4)), subfiletype=1, subifds=1)

@@ -33,14 +33,16 @@ class ColourTags(NamedTuple):
     primaries: int
     transfer: int
 
+    @property
+    def ordinary(self) -> bool:
+        return self.primaries not in _TO_BT709 and self.transfer not in (_PQ, _HLG)
+
     def shown(self, pixels: Array) -> Array:
-        """(height, width, 3) uint8 pixels with these tags, for a screen of ordinary gamut and range."""
-        if self.primaries not in _TO_BT709 and self.transfer not in (_PQ, _HLG):
-            return pixels
+        """(height, width, 3) uint8 or uint16 pixels with these tags, as uint8 for an ordinary screen."""
         return np.concatenate([self._mapped(pixels[rows]) for rows in slices(len(pixels), _ROWS_AT_ONCE)])
 
     def _mapped(self, pixels: Array) -> Array:
-        light = _light_levels(self.transfer)[pixels]
+        light = _light_levels(self.transfer, np.iinfo(pixels.dtype).max + 1)[pixels]
         if self.transfer == _HLG:
             light *= (light @ _BT2020_LUMA)[..., None] ** 0.2 / _HLG_WHITE  # the system gamma of 1.2
         if self.primaries in _TO_BT709:
@@ -51,9 +53,9 @@ class ColourTags(NamedTuple):
 
 
 @cache
-def _light_levels(transfer: int) -> Array:
-    """The linear light for each of 256 codes. The constants are those of ITU-R BT.2100."""
-    signal = np.linspace(0, 1, 256, dtype=np.float32)
+def _light_levels(transfer: int, codes: int) -> Array:
+    """The linear light for each code. The constants are those of ITU-R BT.2100."""
+    signal = np.linspace(0, 1, codes, dtype=np.float32)
     if transfer == _PQ:
         root = signal ** (1 / 78.84375)
         share_of_peak = (np.maximum(root - 0.8359375, 0) / (18.8515625 - 18.6875 * root)) ** (16384 / 2610)
@@ -85,7 +87,7 @@ def in_srgb(image: Image.Image, description: bytes | ColourTags | None) -> Array
         with suppress(ImageCms.PyCMSError):  # viewers too ignore a profile that is broken or does not fit
             image = ImageCms.profileToProfile(image, io.BytesIO(description), _SRGB, outputMode="RGB") or image
     pixels = np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
-    return description.shown(pixels) if isinstance(description, ColourTags) else pixels
+    return description.shown(pixels) if isinstance(description, ColourTags) and not description.ordinary else pixels
 
 
 def _opaque(image: Image.Image) -> Image.Image:

@@ -37,16 +37,17 @@ class RgbConverter:
 
     def shown(self, frame: Any) -> Array:
         """For a screen of ordinary gamut and range."""
-        return ColourTags(frame.color_primaries, frame.color_trc).shown(self.coded(frame))
+        tags = ColourTags(frame.color_primaries, frame.color_trc)
+        return self.coded(frame) if tags.ordinary else tags.shown(self.coded(frame, "rgb48le"))
 
-    def coded(self, frame: Any) -> Array:
+    def coded(self, frame: Any, layout: str = "rgb24") -> Array:
         """With the frame's own primaries and transfer function."""
         matrix = frame.colorspace
         if matrix in _SCALER_MATRICES or (matrix == _IDENTITY and frame.format.is_rgb):
-            return self._scaled(frame, "rgb24")
+            return self._scaled(frame, layout)
         if matrix == _YCGCO and "444" in frame.format.name:  # with subsampled chroma, the tag is an encoder's slip
             return self._from_ycgco(frame)
-        return self._scaled(frame, "rgb24", "BT2020" if matrix == _BT2020_CONSTANT_LUMINANCE else "ITU601")
+        return self._scaled(frame, layout, "BT2020" if matrix == _BT2020_CONSTANT_LUMINANCE else "ITU601")
 
     def _from_ycgco(self, frame: Any) -> Array:
         planes = np.moveaxis(self._scaled(frame, "yuv444p", "ITU601", "ITU601"), 0, 2).astype(np.float32)

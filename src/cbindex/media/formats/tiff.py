@@ -3,6 +3,7 @@
 import re
 import struct
 from contextlib import ExitStack, suppress
+from itertools import pairwise
 from typing import IO, Any, NoReturn
 
 import numpy as np
@@ -20,7 +21,8 @@ from cbindex.media.samples import eight_bit, from_bands, in_plain_mode
 
 SIGNATURE = re.compile(rb"II[*+]\0|MM\0[*+]")
 
-_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _PALETTE, _CMYK, _YCBCR = 0, 1, 2, 3, 5, 6  # PhotometricInterpretation
+_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _PALETTE, _CMYK, _YCBCR, _LAB = 0, 1, 2, 3, 5, 6, 8  # PhotometricInterpretation
+_MODES = {_WHITE_IS_ZERO: "L", _BLACK_IS_ZERO: "L", _RGB: "RGB", _PALETTE: "P", _CMYK: "CMYK", _LAB: "LAB"}
 _SENSOR_DATA = (32803, 34892)  # the same tag, in camera RAW
 _RAW_TAGS = ("DNGVersion", "CFARepeatPatternDim", "CFAPattern")
 _PREMULTIPLIED, _STRAIGHT = 1, 2  # alpha, in ExtraSamples
@@ -111,7 +113,12 @@ def pages(file: IO[bytes], resources: ExitStack) -> list[Page]:
     if any(map(_is_camera_raw, chain + below)):
         return raw.pages(file, resources)
     pillow = _PillowTiff(file)
-    found: list[Page] = [TiffPage(each, number, pillow) for number, each in enumerate(chain) if _is_page(each)]
+    levels = {later.offset for earlier, later in pairwise(chain) if _is_pyramid_level(later, earlier)}
+    found: list[Page] = [
+        TiffPage(each, number, pillow)
+        for number, each in enumerate(chain)
+        if _is_page(each) and each.offset not in levels
+    ]
     found = found or [TiffPage(each, None, pillow) for each in below if _is_page(each)]
     found = found or [TiffPage(chain[0], 0, pillow)]
     return found if _ends_properly(tiff, chain[-1]) else [*found, _LostPages()]
@@ -142,6 +149,12 @@ def _is_camera_raw(directory: Any) -> bool:
 
 def _is_page(directory: Any) -> bool:
     return bool(directory.imagewidth and not directory.is_reduced and not directory.is_mask)
+
+
+def _is_pyramid_level(directory: Any, previous: Any) -> bool:
+    """Not every writer marks them. They are in tiles, and each is half the size of the last."""
+    halved = np.divide((previous.imagewidth, previous.imagelength), 2)
+    return bool(directory.is_tiled and np.allclose((directory.imagewidth, directory.imagelength), halved, 0, 0.5))
 
 
 def _orientation_tag(directory: Any) -> int:
@@ -182,16 +195,19 @@ def _shown(samples: Array, directory: Any, scale: float) -> Image.Image:
     photometric = directory.photometric
     if photometric == _YCBCR and directory.compression == _JPEG:
         photometric = _RGB  # the codec has converted it
-    mode = {_WHITE_IS_ZERO: "L", _BLACK_IS_ZERO: "L", _RGB: "RGB", _PALETTE: "RGB", _CMYK: "CMYK"}.get(photometric)
+    mode = _MODES.get(photometric)
     if mode is None:
         raise MediaError(f"a TIFF in {getattr(photometric, 'name', photometric)} with these samples cannot be read")
-    channels = 1 if photometric == _PALETTE else len(mode)
+    channels = len(mode)
     white = _white(samples[:, :, :channels], directory.bitspersample)
     alpha = directory.extrasamples[0] if directory.extrasamples else None
 
     def band(rows: slice) -> Image.Image:
         if photometric == _PALETTE:
             return Image.fromarray(eight_bit(directory.colormap.T[samples[rows, :, 0].astype(np.uint16)], 65535))
+        if photometric == _LAB:  # two of its channels are signed, so they are cut and not scaled
+            high_bytes = (samples[rows, :, :channels] >> (directory.bitspersample - 8)).astype(np.uint8)
+            return Image.frombytes(mode, high_bytes.shape[1::-1], high_bytes.tobytes()).convert("RGB")
         levels = eight_bit(samples[rows, :, :channels], white)
         if photometric == _WHITE_IS_ZERO:
             levels = 255 - levels
