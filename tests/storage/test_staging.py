@@ -1,4 +1,4 @@
-"""Bundles that are written beside other writers, cut into parts, and erased in steps."""
+"""Bundles that are written beside other writers, cut into parts, and erased as their space is needed."""
 
 import multiprocessing
 import os
@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import cbindex
-from cbindex.storage import marks, staging, values
+from cbindex.storage import copying, marks, staging, values
 from cbindex.storage.folder import Folder
 from cbindex.storage.locks import CancelledError
 from cbindex.storage.mdb import stitching
@@ -26,7 +26,7 @@ ROW = np.arange(400, dtype=np.float32)
 def folder(tmp_path, monkeypatch):
     monkeypatch.setattr(values, "_PART", PART)
     monkeypatch.setattr(staging, "_COMMIT_BYTES", 2 * PART)
-    monkeypatch.setattr(marks, "_STEP_BYTES", 4 * PART)
+    monkeypatch.setattr(marks, "_RESERVE", 16 * PART)
     folder = Folder(tmp_path / "s.cbi", readonly=False, create=True)
     yield folder
     folder.close()
@@ -188,17 +188,37 @@ def test_cancelling_stops_a_bundle_and_the_waits(folder):
     assert bundles(folder) == set()
 
 
-def test_a_dropped_bundle_goes_in_steps_and_stays_whole_for_its_readers(folder):
-    bundle = published(folder, [("x", LARGE), ("y", LARGE)])
-    environment, left = folder.environment, []
-    with environment.pinned(), ThreadPoolExecutor(1) as pool:
+def test_a_dropped_bundle_is_erased_as_its_space_is_needed_and_no_backup_holds_it(folder, tmp_path):
+    arrays = [(name, LARGE) for name in "abcdefgh"]
+    bundle, data = published(folder, arrays), folder.environment.folder / "data.mdb"
+    parts = len(folder.names(values.ARRAYS))
+    with folder.writing() as pending:
+        pending.drop_bundles([bundle])
+    for _ in range(100):
+        small_write(folder)
+    assert 0.7 * parts < len(folder.names(values.ARRAYS)) < 0.9 * parts  # so the small writes have stayed in one corner
+    copying.backup(folder, tmp_path / "backup")
+    assert Folder(tmp_path / "backup", readonly=True, create=False).names(values.ARRAYS) == []
+    before = data.stat().st_size
+    assert bundles(folder) == {bundle}
+    assert {published(folder, arrays)} == bundles(folder)
+    assert data.stat().st_size < 1.1 * before
+
+
+def test_a_bundle_that_is_being_erased_stays_whole_for_its_readers(folder):
+    bundle, environment = published(folder, [(name, LARGE) for name in "abcd"]), folder.environment
+
+    def drop():
         with folder.writing() as pending:
             pending.drop_bundles([bundle])
-        while names := folder.names(values.ARRAYS):
-            left.append(len(names))
-            assert np.array_equal(environment.view(bundle, "y"), LARGE)
-            pool.submit(small_write, folder).result()
-    assert 3 < len(left) < 8
+
+    with environment.pinned(), ThreadPoolExecutor(1) as pool:
+        pool.submit(drop).result()
+        assert 22 < len(folder.names(values.ARRAYS)) < 33  # a part of the second array
+        assert all(np.array_equal(environment.view(bundle, name), LARGE) for name in "abcd")
+        assert len(environment.bundle_sizes(bundle)) == 44
+    with folder.staging(wait=True) as stage:
+        assert stage.read(values.array_key(bundle, "b")) is None
 
 
 def test_compaction_keeps_what_a_stage_has_written(folder):
@@ -214,6 +234,8 @@ def test_compaction_keeps_what_a_stage_has_written(folder):
 def test_the_file_stays_level_while_bundles_come_and_go(monkeypatch):
     folder, random = Folder(None, readonly=False, create=True), np.random.default_rng(0)
     monkeypatch.setattr(values, "_PART", PART)
+    monkeypatch.setattr(staging, "_COMMIT_BYTES", PART)
+    monkeypatch.setattr(marks, "_RESERVE", 8 * PART)
     live, sizes = {}, []
     for _ in range(200):
         arrays = [(name, LARGE[: random.integers(1, 1000) // (1 + int(name)) + 1]) for name in "0123"]

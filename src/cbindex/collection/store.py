@@ -98,7 +98,6 @@ class Store:
         with self._folder.writing() as pending:
             pending.drop_bundles(self[name]._manifest.bundles())
             pending.put(values.named_key(values.MANIFESTS, name), None)
-        self._folder.sweep()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

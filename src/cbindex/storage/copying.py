@@ -9,9 +9,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from cbindex.errors import StoreError
-from cbindex.storage import transaction
+from cbindex.storage import transaction, values
 from cbindex.storage.folder import COMPACTING, Folder
 from cbindex.storage.mdb.datafile import DATA_FILE
+from cbindex.storage.mdb.packing import write_new
+from cbindex.storage.snapshot import Snapshot
 
 
 def backup(folder: Folder, target: Path) -> None:
@@ -32,7 +34,6 @@ def compact(folder: Folder) -> None:
         raise StoreError("a store cannot be compacted inside a transaction")
     with folder.writing():
         environment.check_in_place()
-        folder.sweep()
         scratch = environment.folder / COMPACTING
         with environment.locks.alone(), _copy(folder, scratch):
             (environment.folder / "size").unlink(missing_ok=True)  # format 1 kept the file's length here
@@ -44,12 +45,21 @@ def compact(folder: Folder) -> None:
 def _copy(folder: Folder, scratch: Path) -> Iterator[Path]:
     try:
         scratch.mkdir(exist_ok=True)
-        folder.environment.copy_to(scratch)
+        with folder.environment.pinned() as snapshot:
+            write_new(scratch / DATA_FILE, _live_entries(snapshot))
         shutil.copymode(folder.environment.folder / DATA_FILE, scratch / DATA_FILE)
         _flush(scratch / DATA_FILE)
         yield scratch
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _live_entries(snapshot: Snapshot) -> Iterator[tuple[bytes, memoryview]]:
+    dropped = {values.key_name(key) for key in snapshot.keys(values.DROPPED, values.DROPPED)}
+    for key, value in snapshot.all_entries():
+        in_dropped_bundle = key.startswith(values.ARRAYS) and values.key_name(key).partition("/")[0] in dropped
+        if not in_dropped_bundle and not key.startswith(values.DROPPED):
+            yield key, value
 
 
 def _flush(path: Path) -> None:

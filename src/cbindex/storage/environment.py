@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager
 from io import FileIO
 from pathlib import Path
 from threading import get_ident
-from typing import Any
+from typing import Any, TypeVar
 
 import lmdb
 
@@ -23,6 +23,8 @@ from cbindex.storage import values
 from cbindex.storage.locks import FolderLocks
 from cbindex.storage.mdb.datafile import DATA_FILE, DataFile, SameProcessIdError, replaced, translated
 from cbindex.storage.snapshot import Snapshot
+
+Result = TypeVar("Result")
 
 _IDLE_CHECK = 0.1  # seconds for which an idle reader may keep pages from being reused
 
@@ -35,7 +37,7 @@ class Environment:
         self.locks = FolderLocks(self.folder)
         self.handles: list[None] = []
         self.writer: Any = None  # the transaction in progress in this process
-        self.tidy: tuple[int, int] | None = None  # the `state` after our last write, if that left no marks
+        self.tidy: tuple[int, int] | None = None  # the `state` after our last write, if nothing was staged then
         self._why_guest: str | None = None
         self._readonly = readonly
         self._durable = durable
@@ -121,6 +123,11 @@ class Environment:
         file = self._file
         return self._mapping, -1 if file is None else file.meta.latest()
 
+    def size(self) -> int:
+        """The bytes of all pages, used or free. The caller holds a pin."""
+        assert self._file is not None
+        return self._file.meta.page_count() * self._file.page_size
+
     def read(self, snapshot: Snapshot, key: bytes) -> Array | None:
         """A copy of a record, which is any array outside a bundle, as a pinned snapshot sees it."""
         value = snapshot.get(key)
@@ -162,40 +169,32 @@ class Environment:
             for snapshot in pinned:
                 snapshot.pins.remove(get_ident())
 
-    def commit(self, change: Callable[[Any], object], size: int) -> None:
+    def commit(self, change: Callable[[Any], Result], size: int) -> Result:
         """Apply `change` to an LMDB transaction of about `size` bytes. It may be called again, in a larger map."""
         held: list[FileIO] = []
         try:
             self.locks.commit.acquire(held)
-            while not self._try_commit(change):
-                size = 2 * size + (1 << 20)
-                self._grow(size)
+            while True:
+                try:
+                    return self._commit(change)
+                except (lmdb.MapFullError, lmdb.MapResizedError):
+                    size = 2 * size + (1 << 20)
+                    self._grow(size)
+        except lmdb.Error as error:
+            raise translated(error, self.folder) from error
         finally:
             self.locks.commit.release(held)
 
-    def _try_commit(self, change: Callable[[Any], object]) -> bool:
+    def _commit(self, change: Callable[[Any], Result]) -> Result:
         snapshot = self.pin()
         try:
             with self._committing:
                 with self._reading:
                     snapshot.file.protect_readers(snapshot.commit)
                 with snapshot.file.begin_writing() as transaction:
-                    change(transaction)
-        except (lmdb.MapFullError, lmdb.MapResizedError):
-            return False
-        except lmdb.Error as error:
-            raise translated(error, self.folder) from error
+                    return change(transaction)
         finally:
             snapshot.pins.remove(get_ident())
-        return True
-
-    def copy_to(self, folder: Path) -> None:
-        """Write the latest commit, without its free pages, into an empty folder."""
-        with self.pinned() as snapshot:
-            try:
-                snapshot.file.lmdb.copy(str(folder), compact=True)
-            except lmdb.Error as error:
-                raise translated(error, folder) from error
 
     def replace_file(self, compacted: Path) -> None:
         """Swap in a copy of the data. The caller has kept other writers and processes out."""

@@ -1,8 +1,12 @@
-"""Bundles that nothing refers to. Each has a mark, which says who may still publish it; if nobody, it is erased.
+"""Bundles that nothing refers to: the staged, which may still be published, and the dropped.
 
-A mark of a transaction or of a stage is void once the lock that went with it has been released.
+A staged bundle's mark names its owner, and is void once the owner's lock has been released.
+
+A dropped bundle is erased only as its space is needed. LMDB would scatter small writes all over a large free area,
+and then search for seconds, with writers waiting, before it found room there for an array.
 """
 
+import sys
 from collections.abc import Collection, Iterable
 from threading import get_ident
 from typing import Any
@@ -11,71 +15,91 @@ from cbindex.storage import values
 from cbindex.storage.environment import Environment
 from cbindex.storage.mdb.datafile import keys_from
 
-OF_TRANSACTION, OF_STAGE, DROPPED = b"", b"stage", b"dropped"
+OF_TRANSACTION, OF_STAGE = b"", b"stage"
 
-# What one commit erases. More would take fewer commits, but hold up a small write, and the next one that reuses pages.
-_STEP_BYTES = 1 << 24
-_STEP_VALUES = 512
-
-
-def key_of(bundle: str) -> bytes:
-    return values.STAGED + bundle.encode()
+# Bytes kept free. They cover the time until readers let go of erased pages; more would slow LMDB's search for room.
+_RESERVE = 1 << 24
+_MOST_ERASED = 512  # values, by one commit
 
 
-def put(lmdb: Any, bundles: Iterable[str], owner: bytes) -> None:
+def stage(lmdb: Any, bundles: Iterable[str], owner: bytes) -> None:
     for bundle in bundles:
-        lmdb.put(key_of(bundle), owner)
+        lmdb.put(values.STAGED + bundle.encode(), owner)
 
 
-def erase_some(lmdb: Any, void: Collection[bytes] = ()) -> bool:
-    """One step of erasing, after dropping the bundles of the owners in `void`. Returns whether there was any mark."""
-    present = list(keys_from(lmdb, values.STAGED, values.STAGED))
-    dropped = []
-    for key in present:
-        owner = bytes(lmdb.get(key))
-        if owner in void:
-            lmdb.put(key, DROPPED)
-        if owner in void or owner == DROPPED:
-            dropped.append(key)
-    if dropped:
-        _erase(lmdb, dropped)
-    return bool(present)
+def unstage(lmdb: Any, bundles: Iterable[str]) -> None:
+    for bundle in bundles:
+        lmdb.delete(values.STAGED + bundle.encode())
 
 
-def _erase(lmdb: Any, dropped: list[bytes]) -> None:
-    page_size = lmdb.stat()["psize"]
-    enough = lmdb.stat()["overflow_pages"] - _STEP_BYTES // page_size
-    erased = 0
-    for mark in dropped:
-        prefix = values.bundle_prefix(values.key_name(mark))
-        while key := next(keys_from(lmdb, prefix, prefix), b""):
-            if erased >= _STEP_VALUES or lmdb.stat()["overflow_pages"] <= enough:
-                return
+def drop(lmdb: Any, bundles: Collection[str]) -> None:
+    unstage(lmdb, bundles)
+    for bundle in bundles:
+        lmdb.put(values.DROPPED + bundle.encode(), b"")
+
+
+def drop_staged(lmdb: Any, owners: Collection[bytes]) -> bool:
+    """Drop the bundles of these owners. Returns whether those of others remain."""
+    staged = list(keys_from(lmdb, values.STAGED, values.STAGED))
+    void = [values.key_name(key) for key in staged if bytes(lmdb.get(key)) in owners]
+    drop(lmdb, void)
+    return len(staged) > len(void)
+
+
+def erase_some(environment: Environment, lmdb: Any, written: int = 0, room: int = 0) -> bool:
+    """Make up for `written` bytes, and free `room` beyond the reserve. Returns whether that takes another commit."""
+    if (mark := _first(lmdb, values.DROPPED)) is None:
+        return False
+    used = _used_bytes(lmdb)
+    goal = min(used - written, environment.size() - _RESERVE - room)
+    floor = used - max(written, _RESERVE)
+    for _ in range(_MOST_ERASED):
+        if mark is None or used <= goal:
+            return False
+        if used <= floor:
+            break
+        if (key := _first(lmdb, values.bundle_prefix(values.key_name(mark)))) is not None:
             lmdb.delete(key)
-            erased += 1
-        lmdb.delete(mark)
+        else:
+            lmdb.delete(mark)
+            mark = _first(lmdb, values.DROPPED)
+        used = _used_bytes(lmdb)
+    return True
 
 
-def owners(environment: Environment) -> set[bytes]:
-    """Those that the latest commit's marks name."""
-    snapshot = environment.pin()
-    try:
-        return {bytes(owner) for _, owner in snapshot.entries(values.STAGED, values.STAGED)}
-    finally:
-        snapshot.pins.remove(get_ident())
+def _first(lmdb: Any, prefix: bytes) -> bytes | None:
+    return next(keys_from(lmdb, prefix, prefix), None)
 
 
-def sweep(environment: Environment, void: Collection[bytes] = ()) -> None:
-    """Erase all dropped bundles and those of the owners in `void`, whose locks the caller holds."""
-    while owners(environment) & {DROPPED, *void}:
-        environment.commit(lambda lmdb: erase_some(lmdb, void), 0)
+def _used_bytes(lmdb: Any) -> int:
+    counts: dict[str, int] = lmdb.stat()
+    return (counts["branch_pages"] + counts["leaf_pages"] + counts["overflow_pages"]) * counts["psize"]
 
 
-def drop_orphans(environment: Environment) -> None:
-    """Drop what dead writers and stagers left. The caller has just taken the write lock."""
+def make_room(environment: Environment, size: int) -> None:
+    """Before a large commit, since LMDB reuses pages only from the second commit after the one that frees them."""
+    while size > _RESERVE // 2 and environment.commit(lambda lmdb: erase_some(environment, lmdb, room=size), 0):
+        pass
+
+
+def sweep(environment: Environment) -> None:
+    make_room(environment, sys.maxsize)
+
+
+def drop_orphans(environment: Environment, owner: bytes) -> None:
+    """Drop what earlier holders of this owner's lock left, and a dead stager. The caller has nothing staged."""
 
     def void() -> set[bytes]:
-        return {OF_TRANSACTION} if environment.locks.stage.is_held() else {OF_TRANSACTION, OF_STAGE}
+        return {owner} if environment.locks.stage.is_held() else {owner, OF_STAGE}
 
-    if (present := owners(environment)) and present & void():
-        environment.commit(lambda lmdb: erase_some(lmdb, void()), 0)  # asks again, now that no stager can commit
+    def change(lmdb: Any) -> None:
+        drop_staged(lmdb, void())  # asks again, now that no stager can commit
+        erase_some(environment, lmdb)
+
+    snapshot = environment.pin()
+    try:
+        owners = {bytes(value) for _, value in snapshot.entries(values.STAGED, values.STAGED)}
+    finally:
+        snapshot.pins.remove(get_ident())
+    if owners and owners & void():
+        environment.commit(change, 0)

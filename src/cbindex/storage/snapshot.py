@@ -1,6 +1,7 @@
 """One commit, held open for reading."""
 
 import threading
+from collections.abc import Iterator
 from typing import Any
 
 import lmdb
@@ -45,6 +46,19 @@ class Snapshot:
 
     def entries(self, start: bytes, prefix: bytes) -> list[tuple[bytes, memoryview]]:
         return [(key, value) for key in self.keys(start, prefix) if (value := self.get(key)) is not None]
+
+    def all_entries(self) -> Iterator[tuple[bytes, memoryview]]:
+        """In order. Other threads may use the snapshot between two."""
+        try:
+            with self._using:
+                cursor = iter(self.transaction.cursor())
+            while True:
+                with self._using:
+                    if (entry := next(cursor, None)) is None:
+                        return
+                yield bytes(entry[0]), entry[1]
+        except lmdb.Error as error:
+            raise translated(error, self.file.folder) from error
 
     def view(self, key: bytes) -> Array | None:
         """A bundle's array, in place if it is large. None unless all its parts are here."""

@@ -62,10 +62,11 @@ class Spool:
     def flush(self) -> None:
         def change(lmdb: Any) -> None:
             self.put_into(lmdb)
-            marks.put(lmdb, self._held_keys, self._owner)
+            marks.stage(lmdb, self._held_keys, self._owner)
+            marks.erase_some(self._environment, lmdb, self.size)
 
         if self._held:
-            marks.sweep(self._environment)  # so that their pages are reused
+            marks.make_room(self._environment, self.size)
             self.marked.update(self._held_keys)
             self._environment.commit(change, self.size)
             self._empty()
@@ -73,7 +74,7 @@ class Spool:
     def put_into(self, lmdb: Any) -> None:
         for key, value in self._held.items():
             lmdb.put(key, value)
-        marks.put(lmdb, self._discarded, marks.DROPPED)
+        marks.drop(lmdb, self._discarded)
 
     def read(self, key: bytes) -> Array | None:
         """A copy of an array, held here or in the file. Each part is read under a pin of its own."""
@@ -133,20 +134,20 @@ def new_bundle() -> str:
 
 @contextmanager
 def staging(environment: Environment, wait: bool, cancelled: threading.Event) -> Iterator[Stage | None]:
-    """The store's one stage. Afterwards, what was not published is erased, and so is all that has been dropped."""
+    """The store's one stage. Afterwards, what was not published is dropped."""
     held: list[FileIO] = []
     try:
         if not environment.locks.stage.acquire(held, wait, cancelled):
             yield None
             return
-        marks.sweep(environment, [marks.OF_STAGE])
+        marks.drop_orphans(environment, marks.OF_STAGE)
         stage = Stage(Spool(environment, marks.OF_STAGE, _COMMIT_BYTES), cancelled)
         try:
             yield stage
         finally:
             stage.is_open = False
             if not held[0].closed:  # as it is in a forked child
-                with suppress(StoreError):  # on a full disk, the next writer sweeps
-                    marks.sweep(environment, [marks.OF_STAGE])
+                with suppress(StoreError):  # on a full disk, the next writer does it
+                    marks.drop_orphans(environment, marks.OF_STAGE)
     finally:
         environment.locks.stage.release(held)

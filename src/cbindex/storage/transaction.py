@@ -36,7 +36,6 @@ class Transaction:
         self._undo: list[tuple[bytes, Array | None]] = []  # what each `put` replaced, while a savepoint is open
         self._savepoints: list[int] = []  # how many bundles there were at each
         self._changes = 0
-        self._tidy: tuple[int, int] | None = None
 
     def read(self, key: bytes) -> Array | None:
         if key in self._records:
@@ -175,28 +174,24 @@ class Transaction:
 
     def _publish(self) -> None:
         self._discard_dropped(0)
-        self._environment.commit(self._apply, self._spool.size)
-        self._environment.tidy = self._tidy
-        if self._spool.marked:  # a bulk write has time to erase what it replaced
-            with suppress(StoreError):
-                marks.sweep(self._environment)
+        if not all(stage.is_open for stage in self._adopted.values()):
+            raise StoreError("a stage ended before the transaction that adopted it")
+        marks.make_room(self._environment, self._spool.size)
+        self._environment.tidy = self._environment.commit(self._apply, self._spool.size)
 
-    def _apply(self, lmdb: Any) -> None:
+    def _apply(self, lmdb: Any) -> tuple[int, int] | None:
+        """Returns the environment's next `state`, unless a stage has bundles in it."""
         self._spool.put_into(lmdb)
         for key, array in self._records.items():
             if array is None:
                 lmdb.delete(key)
             else:
                 lmdb.put(key, values.encode(key, array))
-        for bundle in self._spool.marked:
-            lmdb.delete(marks.key_of(bundle))
-        for bundle, stage in self._adopted.items():
-            if not stage.is_open:
-                raise StoreError("a stage ended before the transaction that adopted it")
-            lmdb.delete(marks.key_of(bundle))
-        marks.put(lmdb, self._dropped, marks.DROPPED)
-        if not marks.erase_some(lmdb, [marks.OF_TRANSACTION]):
-            self._tidy = self._environment.state()[0], lmdb.id()
+        marks.unstage(lmdb, [*self._spool.marked, *self._adopted])
+        marks.drop(lmdb, self._dropped)
+        is_staging = marks.drop_staged(lmdb, [marks.OF_TRANSACTION])
+        marks.erase_some(self._environment, lmdb, self._spool.size)
+        return None if is_staging else (self._environment.state()[0], lmdb.id())
 
 
 def current(environment: Environment) -> Transaction | None:
@@ -231,7 +226,7 @@ def writing(
             try:
                 environment.writer = pending
                 if environment.state() != environment.tidy:  # else we were the last to commit, and left nothing to do
-                    marks.drop_orphans(environment)
+                    marks.drop_orphans(environment, marks.OF_TRANSACTION)
                     prepare(pending)
                 prepared = pending._changes
                 yield pending
@@ -239,8 +234,8 @@ def writing(
                     pending._publish()
             except BaseException:
                 if environment.writer is pending:
-                    with suppress(StoreError):  # on a full disk, the next writer sweeps
-                        marks.drop_orphans(environment)
+                    with suppress(StoreError):  # on a full disk, the next writer does it
+                        marks.drop_orphans(environment, marks.OF_TRANSACTION)
                 raise
             finally:
                 environment.writer = None

@@ -14,6 +14,7 @@ from cbindex.errors import DamagedStoreError, InputError
 from cbindex.storage.mdb.pages import PAGE_HEADER
 
 FORMAT_KEY = b"format"
+DROPPED = b"x/"
 MANIFESTS, BLOBS, ARRAYS, STAGED = b"m/", b"b/", b"a/", b"s/"  # key prefixes
 LONGEST_NAME = 500  # bytes; LMDB's keys end at 511
 

@@ -36,6 +36,10 @@ class MetaPages:
     def latest(self) -> int:
         return max(self.words[_COMMIT_WORD], self.words[self._page_size // 8 + _COMMIT_WORD])
 
+    def page_count(self) -> int:
+        last_page: int = _META.unpack_from(self.words, self.latest() % 2 * self._page_size)[1]
+        return last_page + 1
+
     def close(self) -> None:
         """Drop the map, and with it its own copy of the descriptor."""
         self.words = memoryview(bytes(self.words)).cast("Q")
