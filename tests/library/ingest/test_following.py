@@ -94,6 +94,29 @@ def test_a_rescan_reads_nothing_though_the_drive_is_renumbered(disk, tmp_path, l
     assert disk.library.remove(missing=True) == [files[0]]
 
 
+@pytest.mark.parametrize("drive", ["fat", "restored"])
+def test_many_files_of_one_size_and_time_are_told_apart_by_excerpts(disk, tmp_path, drive):
+    files = [disk.write(tmp_path / f"photos/{number:02}", number) for number in range(40)]
+    forms = [tmp_path / "photos/form a", tmp_path / "photos/form b"]  # which differ only outside their excerpts
+    for number, form in enumerate(forms):
+        form.write_text("photo 99 " + " " * 20_000 + str(number) + " " * 100_000)
+        os.utime(form, (1, 1))
+    disk.remount(like_fat=drive == "fat")
+    disk.add(tmp_path)
+    swap(*files[:2])
+    swap(*forms)
+    if drive == "fat":
+        disk.remount(like_fat=True)
+    else:
+        shutil.copytree(tmp_path / "photos", tmp_path / "backup")
+        shutil.rmtree(tmp_path / "photos")
+        (tmp_path / "backup").rename(tmp_path / "photos")
+    moved = [name for name, status in disk.add(tmp_path).items() if status != "unchanged"]
+    assert (moved, sorted(set(disk.hashed)), disk.decoded) == (["00", "01", "form a", "form b"], files[:2] + forms, [])
+    disk.add(tmp_path)
+    assert disk.hashed == []
+
+
 @pytest.mark.parametrize("link", [os.symlink, os.link])
 @pytest.mark.parametrize("order", ["together", "link first", "target first"])
 def test_a_link_and_its_target_are_one_file(disk, tmp_path, link, order):

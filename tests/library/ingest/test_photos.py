@@ -64,7 +64,7 @@ def test_the_pages_in_memory_are_bounded(empty, tmp_path, monkeypatch):
 
 
 def add_as_format_1(library, path, pixels):
-    """Enter a file with one picture, in a record without inode, ctime and format."""
+    """Enter a file with one picture, in a record with none of the later fields."""
     catalogue = library._catalogue
     content = Content("photo", pixels.shape[1::-1], [Still(library.frame(pixels).packed())])
     with library.store.transaction():

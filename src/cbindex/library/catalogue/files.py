@@ -30,8 +30,9 @@ class Stamp:
     size: int
     modified: int  # nanoseconds
     device: int = field(compare=False)  # drives get new numbers as they come and go
-    inode: int | None = field(default=None, compare=False)  # and on some, files do. Format 1 lacks this and the next
+    inode: int | None = field(default=None, compare=False)  # and on some, files do. Format 1 lacks this and the rest
     changed: int | None = field(default=None, compare=False)  # ctime, which no program can set back
+    excerpt: str | None = field(default=None, compare=False)  # in the catalogue, a hash of a few parts of the file
 
     @classmethod
     def of(cls, path: Path) -> "Stamp":
@@ -208,11 +209,11 @@ class Catalogue:
         self._place(moved)
         return moved
 
-    def renumber(self, devices: Mapping[int, int]) -> None:
-        """Note the device that each of these files, by id, is on now."""
-        for number, device in devices.items():
-            if record := self.read(_key("file", number)):
-                record[_STAMP]["device"] = device
+    def restamp(self, stamps: Mapping[int, Stamp]) -> None:
+        """Give files, by id, new stamps. Any that has left or changed its size or time meanwhile is passed over."""
+        for number, stamp in stamps.items():
+            if (record := self.read(_key("file", number))) and Stamp(**record[_STAMP]) == stamp:
+                record[_STAMP] = vars(stamp)
                 self.write(_key("file", number), record)
 
     def link(self, path: Path, digest: str) -> None:

@@ -10,6 +10,7 @@ import xxhash
 from cbindex.library.catalogue.files import Catalogue, File, Stamp
 
 _HASHED_AT_ONCE = 1 << 20  # bytes
+_EXCERPT_PART = 1 << 14  # bytes; more tell more files apart, and slow the scan of a renumbered drive
 
 
 def absolute(path: str | os.PathLike[str]) -> Path:
@@ -71,6 +72,20 @@ def digest_of(path: Path, check: Callable[[], None] = lambda: None) -> str:
         while block := file.read(_HASHED_AT_ONCE):
             check()
             digest.update(block)
+    return digest.hexdigest()
+
+
+def excerpt_of(path: Path) -> str | None:
+    """A hash of its start, its middle and its end. None if it cannot be read."""
+    digest = xxhash.xxh64()
+    try:
+        with path.open("rb", buffering=0) as file:
+            last = max(0, file.seek(0, os.SEEK_END) - _EXCERPT_PART)
+            for start in sorted({0, last // 2, last}):
+                file.seek(start)
+                digest.update(file.read(_EXCERPT_PART))
+    except OSError:
+        return None
     return digest.hexdigest()
 
 

@@ -44,7 +44,9 @@ def ingest(
 
     report([])
     stamps = StampCheck(database.catalogue, sightings)
-    _renumber(database, stamps, roots)
+    if new_stamps := stamps.new_stamps(roots):
+        with database.store.transaction():
+            database.catalogue.restamp(new_stamps)
     settled = [Outcome(path, "unchanged") for path, file in stamps.confirmed.items() if not file.outdated]
     settled += [Outcome.linked(path, file.path) for path, file in stamps.links.items()]
     if settled:
@@ -58,12 +60,6 @@ def ingest(
             forget_displaced(database)
         database.update(threads=threads)
     return [outcomes[each.path] for each in sightings]
-
-
-def _renumber(database: Database, stamps: StampCheck, roots: Sequence[Path]) -> None:
-    if devices := stamps.remounted(roots):
-        with database.store.transaction():
-            database.catalogue.renumber(devices)
 
 
 def _commits(

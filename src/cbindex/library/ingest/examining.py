@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from cbindex.errors import MediaError, MissingExtraError
 from cbindex.library.catalogue.files import Content, Stamp
+from cbindex.library.catalogue.paths import excerpt_of
 from cbindex.library.database import Database
 from cbindex.library.frames import Describer
 from cbindex.library.ingest.identifying import Identifier
@@ -83,7 +85,7 @@ class FileExaminer:
         unknown = "not in a known format" if stamp.size else "the file is empty"
         if reader is None and not is_known:
             return Outcome(path, "skipped", unknown)
-        reading = Reading(path, stamp, self._identifier.digest(path, stamp))
+        reading = Reading(path, replace(stamp, excerpt=excerpt_of(path)), self._identifier.digest(path, stamp))
         entry = self._identifier.entries(path, stamp, reading.digest).best
         if entry and not entry.outdated:
             return reading._replace(entry=entry.id)

@@ -41,7 +41,7 @@ def relocate(database: Database, old: Path, new: Path, threads: int | None) -> R
     old, files = _under(old, everything)
     if old == new:
         raise InputError(f"the old and the new place are both {new}")
-    look_alikes = LookAlikes(map(_without_ctime, everything))
+    look_alikes = LookAlikes(everything)
     resolved = cache(Path.resolve)
 
     def find(file: File) -> _Move | None:
@@ -52,7 +52,7 @@ def relocate(database: Database, old: Path, new: Path, threads: int | None) -> R
             return None
         if stamp.identity == file.stamp.identity and stamp.inode:
             return _Move(file, path, stamp)
-        doubtful = stamp != file.stamp or _without_ctime(file) in look_alikes
+        doubtful = stamp != file.stamp or file in look_alikes
         return None if doubtful and not _has_digest(path, file.digest) else _Move(file, path, stamp)
 
     found = in_parallel(find, files, threads)
@@ -72,11 +72,6 @@ def _under(root: Path, everything: Sequence[File]) -> tuple[Path, list[File]]:
         if files := [file for file in everything if file.path.is_relative_to(spelling)]:
             return spelling, files
     raise InputError(f"the library holds nothing under {root}: `cbindex files` lists its paths")
-
-
-def _without_ctime(file: File) -> File:
-    """A copy on another drive has a new one, so it tells no files apart there."""
-    return replace(file, stamp=replace(file.stamp, changed=None))
 
 
 def _has_digest(path: Path, digest: str) -> bool:
@@ -102,5 +97,5 @@ def _apply(database: Database, moves: Sequence[_Move]) -> tuple[int, int]:
             succession.merge(dropped, into=kept)
             catalogue.displace(dropped)
             merged += 1
-        catalogue.move(kept, path, stamp)
+        catalogue.move(kept, path, replace(stamp, excerpt=kept.stamp.excerpt))
     return len(moves), merged

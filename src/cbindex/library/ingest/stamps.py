@@ -1,83 +1,114 @@
-"""Which files are surely what the catalogue says, going by their stamps, without reading them.
+"""Which files are what the catalogue says, going by their stamps, so that they need not be hashed.
 
-Size and time are not enough: files that share both may swap names. Inodes tell such files apart, but some drives
-number their files anew at each mount. So a new inode is a reason to read a file only if it has a look-alike.
+Size and time are not enough: files that share both may swap names. Inode and ctime tell such files apart, but some
+drives number their files anew at each mount, and a tree that was restored from a backup has new ctimes too.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
 
 from cbindex.lazy import cached_property
 from cbindex.library.catalogue.files import Catalogue, File, Stamp
-from cbindex.library.catalogue.paths import device_around, linked_file
+from cbindex.library.catalogue.paths import device_around, excerpt_of, linked_file
 from cbindex.library.ingest.scanning import Sighting
 
-_Looks: TypeAlias = tuple[int, int, int | None]
+_WHOLESALE = 32  # with this many doubtful new inodes, excerpts decide; fewer are hashed whole, which is surer
 
 
 class LookAlikes:
-    """Among the files of a catalogue and some `strangers`, those that only their inodes tell apart."""
+    """The files that share their size, their time and a further `trait` with other content, or may do so.
 
-    def __init__(self, files: Iterable[File], strangers: Iterable[Stamp] = ()) -> None:
-        self._digests: dict[_Looks, set[str | None]] = defaultdict(set)
+    Of `strangers`, the files that are not in the catalogue, only size and time are compared.
+    """
+
+    def __init__(
+        self, files: Iterable[File], strangers: Iterable[Stamp] = (), trait: Callable[[Stamp], Hashable] = lambda _: 0
+    ) -> None:
+        self._trait = trait
+        self._strangers = set(strangers)
+        self._digests: dict[Hashable, set[str]] = defaultdict(set)
         for file in files:
-            self._digests[_looks(file.stamp)].add(file.digest)
-        for stamp in strangers:
-            for changed in stamp.changed, None:
-                self._digests[stamp.size, stamp.modified, changed].add(None)
+            self._digests[file.stamp, trait(file.stamp)].add(file.digest)
 
     def __contains__(self, file: File) -> bool:
-        return len(self._digests.get(_looks(file.stamp), ())) > 1
+        return file.stamp in self._strangers or len(self._digests[file.stamp, self._trait(file.stamp)]) > 1
 
 
 class StampCheck:
-    """The sightings of one scan against the catalogue. `confirmed` has the file at each path that needs no hashing."""
+    """The sightings of one scan against the catalogue.
+
+    `confirmed` has the file at each path that needs no hashing, and `links` the same for further names of files.
+    """
 
     def __init__(self, catalogue: Catalogue, sightings: Sequence[Sighting]) -> None:
         self._catalogue = catalogue
         self._stamps = {each.path: each.stamp for each in sightings if each.stamp}
         self._known = {path: file for path in self._stamps if (file := catalogue.file_at(path))}
-        strangers = [path for path in self._stamps if path not in self._known]
-        self._links = {path: file for path in strangers if (file := linked_file(catalogue, path))}
+        unknown = [path for path in self._stamps if path not in self._known]
+        links = {path: file for path in unknown if (file := linked_file(catalogue, path))}
+        self._strangers = [self._stamps[path] for path in unknown if path not in links]
         self.confirmed = {path: file for path, file in self._known.items() if self._vouches(file, self._stamps[path])}
+        self.confirmed |= self._confirmed_by_excerpt()
         self.links = {
             path: file
-            for path, file in self._links.items()
-            if not file.outdated and self._vouches(file, self._stamps[path])
+            for path, file in links.items()
+            if not file.outdated and (file.path in self.confirmed or self._vouches(file, self._stamps[path]))
         }
+
+    def new_stamps(self, roots: Sequence[Path]) -> dict[int, Stamp]:
+        """By id, for the files whose device or ctime the catalogue must learn.
+
+        Those that are missing from a renumbered drive get its new number too, or they would never count as deleted.
+        """
+        stamps = {}
+        remounts = set()
+        for path, file in self.confirmed.items():
+            now = self._stamps[path]
+            if now.device != file.stamp.device:
+                remounts.add((file.stamp.device, now.device))
+            if now.device != file.stamp.device or file.stamp.changed not in (now.changed, None):
+                stamps[file.id] = replace(now, excerpt=file.stamp.excerpt)
+        for file in self._all_files if remounts else ():
+            if file.id not in stamps and any(map(file.path.is_relative_to, roots)):
+                device = device_around(file.path)
+                if device is not None and (file.stamp.device, device) in remounts:
+                    stamps[file.id] = replace(file.stamp, device=device)
+        return stamps
 
     def _vouches(self, file: File, now: Stamp) -> bool:
         if now != file.stamp or file.stamp.changed not in (now.changed, None):
             return False
-        return bool(now.inode and now.inode == file.stamp.inode) or file not in self._look_alikes
+        return _same_inode(now, file.stamp) or file not in self._alike_in_ctime
+
+    def _confirmed_by_excerpt(self) -> dict[Path, File]:
+        doubtful = {
+            path: file
+            for path, file in self._known.items()
+            if path not in self.confirmed
+            and self._stamps[path] == file.stamp
+            and not _same_inode(self._stamps[path], file.stamp)
+            and file.stamp.excerpt
+        }
+        if len(doubtful) < _WHOLESALE:
+            return {}
+        alike = LookAlikes(self._all_files, self._strangers, lambda stamp: stamp.excerpt)
+        return {
+            path: file
+            for path, file in doubtful.items()
+            if file not in alike and excerpt_of(path) == file.stamp.excerpt
+        }
 
     @cached_property
-    def _look_alikes(self) -> LookAlikes:
-        strangers = self._stamps.keys() - self._known.keys() - self._links.keys()
-        return LookAlikes(self._all_files, (self._stamps[path] for path in strangers))
+    def _alike_in_ctime(self) -> LookAlikes:
+        return LookAlikes(self._all_files, self._strangers, lambda stamp: stamp.changed)
 
     @cached_property
     def _all_files(self) -> list[File]:
         at_hand = {file.id: file for file in self._known.values()}
         return [*at_hand.values(), *self._catalogue.files(but=at_hand)]
 
-    def remounted(self, roots: Sequence[Path]) -> Mapping[int, int]:
-        """By id, the new device of each file on a drive that has a new number. With the old, none counts as deleted."""
-        changes = {(file.stamp.device, self._stamps[path].device) for path, file in self.confirmed.items()}
-        if not (changes := {(old, new) for old, new in changes if old != new}):
-            return {}
-        devices = {}
-        for file in self._all_files:
-            if now := self._stamps.get(file.path):
-                device: int | None = now.device
-            else:
-                device = device_around(file.path) if any(map(file.path.is_relative_to, roots)) else None
-            if device is not None and (file.stamp.device, device) in changes:
-                devices[file.id] = device
-        return devices
 
-
-def _looks(stamp: Stamp) -> _Looks:
-    return stamp.size, stamp.modified, stamp.changed
+def _same_inode(a: Stamp, b: Stamp) -> bool:
+    return bool(a.inode) and a.inode == b.inode  # some drives give every file 0
