@@ -104,6 +104,24 @@ def test_a_fork_in_mid_query_harms_neither_side(tmp_path):
         assert (set(codes), agreed, agrees()) == ({0}, [], True)
 
 
+def test_a_ctrl_c_whose_traceback_is_kept_leaves_no_lock_or_transaction_open():
+    def interrupt_often():
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        store = cbindex.Store()
+        locks = store._folder.environment.locks
+        for delay in np.random.default_rng(0).uniform(3e-4, 8e-4, 1000 * LONG):
+            with pytest.raises(KeyboardInterrupt) as kept:
+                signal.setitimer(signal.ITIMER_REAL, delay, 0.5)  # again, should a finaliser swallow the first
+                while True:
+                    with store.transaction():
+                        store.blobs["a"] = b"a"
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            assert store._folder.environment.writer is None, kept.traceback
+            assert not any(each.is_held() for lock in (locks.write, locks.commit) for each in (lock, lock._next))
+
+    assert status(started(interrupt_often)) == 0
+
+
 def test_ctrl_c_in_add_and_optimize_leaves_whole_commits_and_a_usable_handle(tmp_path, monkeypatch):
     monkeypatch.setattr(transaction, "_STAGE_SIZE", 20_000)
 

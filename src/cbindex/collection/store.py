@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, MutableMapping
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -15,6 +14,7 @@ from cbindex.collection.schema import Schema, flag, real_numbers, whole_number
 from cbindex.collection.segments.manifest import IndexEntry, Manifest
 from cbindex.collection.write.indexing import automatic_indexes
 from cbindex.errors import InputError, StoreError
+from cbindex.interrupts import contextmanager
 from cbindex.metrics.metric import Metric
 from cbindex.storage import copying, values
 from cbindex.storage.folder import Folder

@@ -10,7 +10,6 @@ import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from io import FileIO
 from pathlib import Path
 from threading import get_ident
 from typing import Any, TypeVar
@@ -171,9 +170,9 @@ class Environment:
 
     def commit(self, change: Callable[[Any], Result], size: int) -> Result:
         """Apply `change` to an LMDB transaction of about `size` bytes. It may be called again, in a larger map."""
-        held: list[FileIO] = []
+        handle = self.locks.commit.borrow()
         try:
-            self.locks.commit.acquire(held)
+            self.locks.commit.acquire(handle)
             while True:
                 try:
                     return self._commit(change)
@@ -183,7 +182,8 @@ class Environment:
         except lmdb.Error as error:
             raise translated(error, self.folder) from error
         finally:
-            self.locks.commit.release(held)
+            handle.unlock()
+            self.locks.commit.give_back(handle)
 
     def _commit(self, change: Callable[[Any], Result]) -> Result:
         snapshot = self.pin()

@@ -4,12 +4,12 @@ import ctypes
 import fcntl
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from io import FileIO
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from cbindex.errors import StoreError
+from cbindex.interrupts import contextmanager
 
 _POLL = 0.002  # seconds between tries, in a wait that can be cancelled
 
@@ -21,55 +21,79 @@ class CancelledError(StoreError):
     """Work was told to stop, and has published nothing."""
 
 
-class FileLock:
-    """Each holder locks a descriptor of its own, which it gives back to `release`."""
+class Handle:
+    """A descriptor of a lock file, which one holder at a time uses.
+
+    `unlock` runs no Python code, so a Ctrl-C cannot come before it if it stands first in a `finally`.
+    """
 
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self._files: list[FileIO] = []
-        self._idle: list[FileIO] = []
-
-    def _file(self) -> FileIO:
         try:
-            return self._idle.pop()
-        except IndexError:
-            pass
-        try:
-            file = FileIO(os.open(self.path, os.O_RDONLY | os.O_CREAT, 0o666))
+            self._descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o666)
         except OSError as error:
-            raise StoreError(f"cannot write to {self.path.parent}: {error.strerror}") from error
-        self._files.append(file)
-        return file
+            raise StoreError(f"cannot write to {path.parent}: {error.strerror}") from error
+        self.unlock: Callable[[], int] = partial(_flock_at_once, self._descriptor, fcntl.LOCK_UN)
+        self.is_open = True
 
-    def acquire(self, held: list[FileIO], wait: bool = True, cancelled: threading.Event | None = None) -> bool:
-        """The descriptor joins `held` before it is locked, so that no Ctrl-C can come between the two."""
-        held.append(file := self._file())
-        while _flock_at_once(file.fileno(), fcntl.LOCK_EX | fcntl.LOCK_NB):
-            if not wait and self.is_held():
-                return False
+    def try_lock(self, kind: int = fcntl.LOCK_EX) -> bool:
+        return not _flock_at_once(self._descriptor, kind | fcntl.LOCK_NB)
+
+    def lock(self, cancelled: threading.Event | None = None) -> None:
+        while not self.try_lock():
             if cancelled is None:
-                fcntl.flock(file, fcntl.LOCK_EX)
+                fcntl.flock(self._descriptor, fcntl.LOCK_EX)
             elif cancelled.wait(_POLL):
-                raise CancelledError(f"the wait for {self.path} was cancelled")
-        return True
-
-    def release(self, held: list[FileIO]) -> None:
-        if held and not held[0].closed:
-            _flock_at_once(held[0].fileno(), fcntl.LOCK_UN)
-            self._idle.append(held.pop())
-
-    def is_held(self) -> bool:
-        held = [self._file()]
-        try:
-            return bool(_flock_at_once(held[0].fileno(), fcntl.LOCK_SH | fcntl.LOCK_NB))
-        finally:
-            self.release(held)
+                raise CancelledError("the wait for a store's lock was cancelled")
 
     def close(self) -> None:
         """In a forked child, this leaves the parent its lock."""
+        descriptor, self._descriptor = self._descriptor, -1
+        self.unlock = partial(_flock_at_once, -1, fcntl.LOCK_UN)
+        self.is_open = False
+        os.close(descriptor)
+
+
+class FileLock:
+    """Borrow a handle, `acquire` the lock with it, unlock it, and give it back."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._handles: list[Handle] = []
+        self._idle: list[Handle] = []
+
+    def borrow(self) -> Handle:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            handle = Handle(self._path)
+            self._handles.append(handle)
+            return handle
+
+    def give_back(self, handle: Handle) -> None:
+        if handle.is_open:
+            self._idle.append(handle)
+
+    def acquire(self, handle: Handle, cancelled: threading.Event | None = None) -> None:
+        handle.lock(cancelled)
+
+    def try_acquire(self, handle: Handle) -> bool:
+        while not handle.try_lock():
+            if self.is_held():  # and not just being looked at
+                return False
+        return True
+
+    def is_held(self) -> bool:
+        handle = self.borrow()
+        try:
+            return not handle.try_lock(fcntl.LOCK_SH)
+        finally:
+            handle.unlock()
+            self.give_back(handle)
+
+    def close(self) -> None:
         self._idle.clear()
-        while self._files:
-            self._files.pop().close()
+        while self._handles:
+            self._handles.pop().close()
 
 
 class FairLock(FileLock):
@@ -79,12 +103,14 @@ class FairLock(FileLock):
         super().__init__(path)
         self._next = FileLock(path.with_suffix(".next"))
 
-    def acquire(self, held: list[FileIO], wait: bool = True, cancelled: threading.Event | None = None) -> bool:
-        in_line: list[FileIO] = []
+    def acquire(self, handle: Handle, cancelled: threading.Event | None = None) -> None:
+        in_line = self._next.borrow()
         try:
-            return self._next.acquire(in_line, wait, cancelled) and super().acquire(held, wait, cancelled)
+            in_line.lock(cancelled)
+            handle.lock(cancelled)
         finally:
-            self._next.release(in_line)
+            in_line.unlock()
+            self._next.give_back(in_line)
 
     def close(self) -> None:
         super().close()
@@ -112,17 +138,18 @@ class FolderLocks:
     def alone(self) -> Iterator[None]:
         """Make other processes wait to open the store, and other threads to commit. The caller holds the write lock."""
         descriptor = self.share()
-        held: list[FileIO] = []
+        handle = self.commit.borrow()
         try:
-            self.commit.acquire(held)
+            self.commit.acquire(handle)
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise StoreError(f"another process has {self._folder} open: close it there, or use backup") from None
             yield
         finally:
+            handle.unlock()
+            self.commit.give_back(handle)
             fcntl.flock(descriptor, fcntl.LOCK_SH)
-            self.commit.release(held)
 
     def close(self) -> None:
         for lock in self.stage, self.write, self.commit:

@@ -7,8 +7,7 @@ under names that nothing refers to yet, and one small commit of a transaction pu
 import secrets
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from io import FileIO
+from contextlib import suppress
 from itertools import count
 from typing import Any
 
@@ -16,6 +15,7 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.errors import StoreError
+from cbindex.interrupts import contextmanager
 from cbindex.storage import marks, values
 from cbindex.storage.environment import Environment
 from cbindex.storage.locks import CancelledError
@@ -135,9 +135,11 @@ def new_bundle() -> str:
 @contextmanager
 def staging(environment: Environment, wait: bool, cancelled: threading.Event) -> Iterator[Stage | None]:
     """The store's one stage. Afterwards, what was not published is dropped."""
-    held: list[FileIO] = []
+    handle = environment.locks.stage.borrow()
     try:
-        if not environment.locks.stage.acquire(held, wait, cancelled):
+        if wait:
+            environment.locks.stage.acquire(handle, cancelled)
+        elif not environment.locks.stage.try_acquire(handle):
             yield None
             return
         marks.drop_orphans(environment, marks.OF_STAGE)
@@ -146,8 +148,9 @@ def staging(environment: Environment, wait: bool, cancelled: threading.Event) ->
             yield stage
         finally:
             stage.is_open = False
-            if not held[0].closed:  # as it is in a forked child
+            if handle.is_open:  # not in a forked child
                 with suppress(StoreError):  # on a full disk, the next writer does it
                     marks.drop_orphans(environment, marks.OF_STAGE)
     finally:
-        environment.locks.stage.release(held)
+        handle.unlock()
+        environment.locks.stage.give_back(handle)

@@ -3,14 +3,14 @@
 import threading
 from bisect import bisect_left, insort
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from io import FileIO
+from contextlib import suppress
 from itertools import takewhile
 from threading import get_ident
 from typing import Any
 
 from cbindex.arrays import Array
 from cbindex.errors import StoreError
+from cbindex.interrupts import contextmanager
 from cbindex.storage import marks, values
 from cbindex.storage.environment import Environment
 from cbindex.storage.staging import Spool, Stage, new_bundle
@@ -218,9 +218,9 @@ def writing(
         with outer.savepoint():
             yield outer
         return
-    held: list[FileIO] = []
+    handle = environment.locks.write.borrow()
     try:
-        environment.locks.write.acquire(held, True, cancelled)
+        environment.locks.write.acquire(handle, cancelled)
         with environment.writing:
             pending = Transaction(environment)
             try:
@@ -240,4 +240,5 @@ def writing(
             finally:
                 environment.writer = None
     finally:
-        environment.locks.write.release(held)
+        handle.unlock()
+        environment.locks.write.give_back(handle)
