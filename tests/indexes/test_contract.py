@@ -113,7 +113,8 @@ def exact_product():
     for case in product():
         name, metric = case.values
         if metric != "hamming" and STRUCTURES[name]().exact_search() is not None:
-            yield pytest.param(name, metric, marks=() if metric == "dot" else case.marks)
+            usual = name in ("ivf", "inverted") and metric in ("dot", "cosine")
+            yield pytest.param(name, metric, marks=() if usual else case.marks)
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")

@@ -33,3 +33,9 @@ def test_a_codebook_finds_nearly_the_nearest_words(words):
     assert found.shape == (300, min(words, 4))
     assert all(len(set(row)) == len(row) for row in found.tolist())
     assert (np.take_along_axis(truth, found, 1) / np.sort(truth, axis=1)[:, :4]).mean() < 1.01
+
+
+def test_centres_that_start_on_copies_move_to_other_rows():
+    rows = np.random.default_rng(0).normal(size=(2000, 16)).astype(np.float32)
+    rows[:1000] = 50
+    assert (kmeans(rows, 20).max(axis=1) > 40).sum() <= 2

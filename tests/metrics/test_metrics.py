@@ -156,3 +156,9 @@ def test_worked_examples_whose_terms_leave_float64(metric, query, row, expected,
     with cbindex.create(None, 2, metric, dtype="float64", sparse=sparse) as collection:
         collection.add([row])
         assert collection.search(query).distances[0] == pytest.approx(expected, rel=1e-12, abs=0)
+
+
+def test_weights_scale_the_gaps_of_linf():
+    with cbindex.create(None, 2, "linf", weights=[9, 1]) as collection:
+        collection.add([[1, 5]])
+        assert collection.search([0, 0]).distances[0] == 9

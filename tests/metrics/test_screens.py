@@ -33,7 +33,8 @@ def test_a_screen_drops_no_hit(tmp_path, options, dim):
     rows = centres[np.arange(count) % len(scales)] * (1 + 2e-7 * random.normal(size=(count, dim)))
     rows = (rows * (np.arange(count) > 1)[:, None]).astype(np.float32)
     near, far = (centres * (1 + spread * random.uniform(-1, 1, centres.shape)) for spread in (1e-7, 0.5))
-    queries = np.concatenate([near, far, rows[:5], centres[2:3] * 1e60, centres[2:3] * 1e-60])
+    fitting = far.astype(np.float32)  # no allowance for their own rounding can hide that of the sums
+    queries = np.concatenate([near, far, rows[:5], centres[2:3] * 1e60, centres[2:3] * 1e-60, fitting])
     with cbindex.create(tmp_path / "rows", dim, **options) as collection:
         collection.add(rows)
         found = check_against_unscreened(collection, queries, count)

@@ -138,7 +138,7 @@ def cluster(points: Points, coding: Coding, count: int, random: np.random.Genera
     sizes = np.bincount(members, minlength=count)
 
     def means(values: Array) -> Array:
-        return np.bincount(members, values[listed], count) / np.maximum(sizes, 1)  # type: ignore[no-any-return]
+        return np.bincount(members, values[listed], count) / np.maximum(sizes, 1)
 
     squares = distances**2 + coded.terms[:, coding.leading :, 1].sum(axis=1)
     spreads = _LOOSENESS * means(np.minimum(squares, _WIDEST_SPREAD))

@@ -36,7 +36,7 @@ class Frontier(Struct):
             pending[size] = first << 32 | stop
             return size + 1
         for block in range(first, stop):
-            key = self._key(block)
+            key = self._queue_key(block)
             if key <= _last_key(limit):
                 place = size
                 while place and pending[place - 1 >> 1] > key:
@@ -54,7 +54,7 @@ class Frontier(Struct):
         while self.depth_first and size:
             key = _LAST
             for block in range(pending[size - 1] >> 32, pending[size - 1] & LOWER):
-                key = min(key, self._key(block))
+                key = min(key, self._queue_key(block))
             if key <= last:
                 strike(address_of(self.scores, key & LOWER), key >> 32 & LANES - 1)
                 return size, entry_of(key)
@@ -63,7 +63,7 @@ class Frontier(Struct):
             return 0, NOWHERE
         key = pending[0]
         strike(address_of(self.scores, key & LOWER), key >> 32 & LANES - 1)
-        successor = self._key(key & LOWER)
+        successor = self._queue_key(key & LOWER)
         if successor > last:
             size -= 1
             successor = pending[size]
@@ -86,7 +86,7 @@ class Frontier(Struct):
         return entry_of(self.pending[0]) if size and not self.depth_first else NOWHERE
 
     @inline
-    def _key(self, block: int) -> int:
+    def _queue_key(self, block: int) -> int:
         return least_tagged(address_of(self.scores, block)) << 32 | block
 
 
