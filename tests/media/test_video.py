@@ -79,6 +79,19 @@ def test_joined_transport_streams_are_one_whole_video(tmp_path, first_stamp, opt
     assert times == pytest.approx(np.arange(250) / 25, abs=0.05)
 
 
+@pytest.mark.parametrize("suffix", ["ts", "mkv"])
+def test_of_two_simultaneous_pictures_the_larger_is_read_to_its_end(tmp_path, suffix):
+    with av.open(tmp_path / f"v.{suffix}", "w") as container:
+        streams = [container.add_stream("libx264", 25, width=side, height=side) for side in (32, 64)]
+        for number in range(60):
+            for stream in streams if number < 30 else streams[:1]:
+                container.mux(stream.encode(av.VideoFrame.from_ndarray(plain(number, 1)[0], format="rgb24")))
+        for stream in streams:
+            container.mux(stream.encode())
+    video, *_ = read(tmp_path / f"v.{suffix}")
+    assert (video.frame_count, video.size, video.damage) == (30, (64, 64), None)
+
+
 def with_display_matrix(data, a, b, c, d):
     """Set the matrix in the track header of an MP4 (ISO/IEC 14496-12)."""
     start = data.index(b"tkhd") + 44

@@ -1,4 +1,4 @@
-"""Writing small videos, for the demo, the benchmarks and the tests."""
+"""Writing small videos, so that the examples, benchmarks and tests need to ship none."""
 
 from collections.abc import Iterable
 from fractions import Fraction
@@ -27,6 +27,7 @@ def write_video(
         container.mux(stream.encode())
         if track is not None:
             samples = av.AudioFrame.from_ndarray(np.asarray(sound, np.float32)[None], format="fltp", layout="mono")
-            samples.sample_rate, samples.pts = SOUND_RATE, 0
+            samples.sample_rate = SOUND_RATE
+            samples.pts = 0
             container.mux(track.encode(samples) + track.encode())
     return path

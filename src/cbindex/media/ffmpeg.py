@@ -1,5 +1,7 @@
 """Opening a file with FFmpeg, and getting RGB from its frames, through any supported release of PyAV."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import IO, Any
 
 import numpy as np
@@ -26,6 +28,12 @@ def open_container(file: IO[bytes], formats: str, *, probe: bool = True, start: 
     lenient = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
     file.seek(0)
     return av.open(file, "r", None if probe else formats, container_options=options, **lenient)
+
+
+def all_packets(container: Any) -> Iterator[Any]:
+    """Those of every stream that was known on opening; then for each an empty one, which drains its decoder."""
+    with suppress(IndexError):  # from PyAV, at the very end, if another stream has turned up on the way
+        yield from container.demux()
 
 
 class RgbConverter:

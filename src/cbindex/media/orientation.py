@@ -18,6 +18,8 @@ class Orientation(NamedTuple):
     reverse_y: bool = False
 
     def upright(self, pixels: Array) -> Array:
+        if not any(self):
+            return pixels
         if self.swap_axes:
             pixels = pixels.swapaxes(0, 1)
         return np.ascontiguousarray(pixels[:: -1 if self.reverse_y else 1, :: -1 if self.reverse_x else 1])

@@ -1,8 +1,8 @@
 """Video files as a stream of frames, as a player shows them."""
 
 import io
-import math
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ import numpy as np
 from cbindex.arrays import Array
 from cbindex.errors import MediaError
 from cbindex.extras import require
-from cbindex.media.ffmpeg import RgbConverter, open_container
+from cbindex.media.ffmpeg import RgbConverter, all_packets, open_container
 from cbindex.media.orientation import UPRIGHT, Size, from_display_matrix
 from cbindex.media.timing import Clock
 from cbindex.media.truncation import shortfall
@@ -87,9 +87,7 @@ class Video:
         self.duration = 0.0
         self.size = (0, 0)
         self.damage: str | None = None
-        self._last_packets: dict[int, Any] = {}  # by stream
-        self._starts: dict[int, int] = {}  # by stream, where in the file its first packet is
-        self._picture_end = 0  # where in the file the picture's last packet starts
+        self._extents = defaultdict[int, _Extent](_Extent)  # by stream
         self._threads = thread_count(threads)
         self._rough = rough
         with ExitStack() as resources:
@@ -107,7 +105,7 @@ class Video:
 
     def frames(self, listen: Listener | None = None) -> Iterator[Frame]:
         """Every frame, in order. `listen(time, samples)` receives the sound, if any: mono float32 at SOUND_RATE."""
-        clock = Clock(self._container, self.rate)
+        clock = Clock(self._stream, self.rate)
         resampler = _SoundResampler(listen, clock) if listen else None
         display = None
         for decoded in self._decode(with_sound=bool(listen)):
@@ -118,14 +116,13 @@ class Video:
                 display = _Display(self._stream, decoded)
                 self.size = display.size(decoded)
             frame = Frame(self.frame_count, clock.time_of(decoded), decoded, display)
-            shown_for = float(decoded.duration * decoded.time_base) if decoded.duration else clock.step
             self.frame_count += 1
-            self.duration = frame.time + shown_for
+            self.duration = frame.time + clock.duration_of(decoded)
             yield frame
         if not self.frame_count:
             raise MediaError(f"no frame of {self.name} can be decoded")
-        missing = shortfall(self._file, self._stream, self._last_packets.values(), clock, self.duration)
-        self.damage = missing or self.damage
+        last_packets = [extent.last_packet for extent in self._extents.values()]
+        self.damage = shortfall(self._file, self._stream, last_packets, clock, self.duration) or self.damage
 
     def _open_file(self, source: VideoSource) -> IO[bytes]:
         try:
@@ -171,37 +168,42 @@ class Video:
 
     def _packets(self) -> Iterator[Any]:
         try:
-            with suppress(IndexError):  # from PyAV, after the last packet, if a stream has turned up on the way
-                for packet in self._container.demux():
-                    if packet.size:
-                        self._last_packets[packet.stream.index] = packet
-                        self._starts.setdefault(packet.stream.index, packet.pos or 0)
-                    if packet.stream.index == self._stream.index:
-                        self._picture_end = max(self._picture_end, packet.pos or 0)
-                    yield packet
+            for packet in all_packets(self._container):
+                if packet.size:
+                    self._extents[packet.stream.index].extend(packet)
+                yield packet
         except (self._av.FFmpegError, OSError):
             self.damage = f"the file cannot be read beyond {self.duration:.1f} seconds"
 
     def _move_to_next_programme(self) -> bool:
-        """PyAV passes over streams that begin in mid-file, as when recordings of two channels are joined."""
-        if self._container.format.name != "mpegts":
+        """Where recordings of two channels are joined, the picture goes on in a stream that PyAV passes over."""
+        picture = self._extents.get(self._stream.index)
+        if self._container.format.name != "mpegts" or picture is None or not picture.end:
             return False
+        simultaneous = {each.last_packet.stream.id for each in self._extents.values() if each.start <= picture.end}
         with suppress(MediaError):
-            self._picture_end += 1
-            container = self._resources.enter_context(self._open_container(self._picture_end))
+            container = self._resources.enter_context(self._open_container(picture.end + 1))
             stream = self._picture_stream(container)
-            # The rest of a programme that ran beside this one is no sequel.
-            beside = {
-                each.id
-                for each in self._container.streams
-                if self._starts.get(each.index, math.inf) < self._picture_end
-            }
-            if stream.id not in beside and stream.codec_context.width:
-                self._starts.clear()
+            if stream.id not in simultaneous and stream.codec_context.width:
                 self._container = container
                 self._stream = stream
+                self._extents.clear()
                 return True
         return False
+
+
+@dataclass
+class _Extent:
+    """Where in the file the first and the last packet of a stream begin."""
+
+    start: int = 0
+    end: int = 0
+    last_packet: Any = None
+
+    def extend(self, packet: Any) -> None:
+        self.end = packet.pos or self.end
+        self.start = self.start or self.end
+        self.last_packet = packet
 
 
 class _SoundResampler:

@@ -83,7 +83,7 @@ class TiffPage(Page):
                 return in_plain_mode(image, scale)
         stored = _shown(_samples(directory), directory, scale)
         upright = self._turn.upright(np.asarray(stored))
-        return Image.frombytes(stored.mode, self._turn.turned(stored.size), upright.data)
+        return Image.frombytes(stored.mode, self._turn.turned(stored.size), upright.tobytes())
 
     def colours(self) -> bytes | None:
         profile = self._directory.tags.valueof("InterColorProfile")
