@@ -83,7 +83,7 @@ def test_entries_of_format_1_are_read_again_where_that_can_change_them(empty, tm
     (folder / "link.jpg").symlink_to("plain.jpg")
     for name, seed in ("link.jpg", 0), ("plain.jpg", 0), ("misread.tif", 9), ("letter.tif", 1):
         add_as_format_1(empty, folder / name, scene(seed))
-    empty.not_a_copy(folder / "link.jpg", folder / "letter.tif")
+    empty.not_a_copy(folder / ("plain.jpg" if moved == "by add" else "link.jpg"), folder / "letter.tif")
     if moved != "not":
         folder = shutil.move(folder, tmp_path / "moved")
     if moved == "by relocate":
@@ -103,6 +103,15 @@ def test_entries_of_format_1_are_read_again_where_that_can_change_them(empty, tm
     assert empty.search(scene(3, SIZES[2]))[0].page == 3
     assert dismissed(empty) == {frozenset((folder / "plain.jpg", folder / "letter.tif"))}
     assert {each.status for each in empty.add(folder, readers=[])} == {"unchanged", "linked"}
+
+
+def test_the_trash_that_format_1_took_in_is_forgotten_unless_named(empty, tmp_path):
+    folders = "photos", "photos/@eaDir/000.png", "photos/#recycle", "other/#recycle"
+    paths = [save_scenes(tmp_path / folder, [0])[0] for folder in folders]
+    for path in paths:
+        add_as_format_1(empty, path, scene(0))
+    empty.add([tmp_path / "photos", tmp_path / "photos/#recycle"])
+    assert [file.path for file in empty.files()] == [paths[0], *paths[2:]]
 
 
 def test_an_entry_of_format_1_stays_if_its_file_cannot_be_read_now(empty, tmp_path):

@@ -16,9 +16,11 @@ from cbindex.library.ingest.identifying import Identifier
 from cbindex.library.ingest.outcomes import Outcome, Progress
 from cbindex.library.ingest.readers import Reader
 from cbindex.library.ingest.recording import Recorder, forget_displaced
-from cbindex.library.ingest.scanning import Exclusions, Sighting, batches, scan
+from cbindex.library.ingest.scanning import Exclusions, Sighting, batches, is_system_name, scan
 from cbindex.library.ingest.stamps import StampCheck
 from cbindex.threads import thread_count
+
+_MOST_ADVICE = 3  # places to which one `add` suggests relocating
 
 _log = logging.getLogger("cbindex")
 
@@ -47,6 +49,8 @@ def ingest(
     if new_stamps := stamps.new_stamps(roots):
         with database.store.transaction():
             database.catalogue.restamp(new_stamps)
+    if any(file.outdated for file in stamps.confirmed.values()):
+        _forget_system_files(database, roots, sightings)
     settled = [Outcome(path, "unchanged") for path, file in stamps.confirmed.items() if not file.outdated]
     settled += [Outcome.linked(path, file.path) for path, file in stamps.links.items()]
     if settled:
@@ -60,6 +64,22 @@ def ingest(
             forget_displaced(database)
         database.update(threads=threads)
     return [outcomes[each.path] for each in sightings]
+
+
+def _forget_system_files(database: Database, roots: Sequence[Path], sightings: Sequence[Sighting]) -> None:
+    """Format 1 took in trash and thumbnails. A file in the trash must not pass for the copy to keep."""
+    seen = {each.path for each in sightings}
+    named = set(roots)
+
+    def is_left_out(path: Path) -> bool:
+        system = (each for each in (path, *path.parents) if is_system_name(each.name))
+        return path not in seen and any(not named.isdisjoint(each.parents) for each in system)
+
+    with database.store.transaction():
+        files = [file for file in database.catalogue.files() if file.outdated and is_left_out(file.path)]
+        database.remove(files)
+    if files:
+        _log.warning("files in thumbnail and trash folders were forgotten (%s): name a folder to keep it", len(files))
 
 
 def _commits(
@@ -81,7 +101,8 @@ def _commits(
                 with database.store.transaction():
                     found = list(map(recorder.record, found))
                     database.update(recorder.fresh, coming=coming, threads=threads)
-            for roots in sorted({_differing_roots(*paths) for paths in recorder.found_again} - advised):
+            unadvised = {_differing_roots(*paths) for paths in recorder.found_again} - advised
+            for roots in sorted(unadvised)[: _MOST_ADVICE - len(advised)]:
                 _advise_relocating(database.store.path, *roots)
                 advised.add(roots)
             done = {each.path for each in found}
@@ -90,11 +111,21 @@ def _commits(
 
 
 def _differing_roots(old: Path, new: Path) -> tuple[Path, Path]:
-    """Both paths, less the end that they share."""
-    while old.name == new.name and len(old.parts) > 2 and len(new.parts) > 2:
+    """The folders of two namesakes, less the end that they share. The old one stays within what is offline."""
+    old = old.parent
+    new = new.parent
+    while old.name and old.name == new.name and not os.path.lexists(old) and _is_vacant(old.parent):
         old = old.parent
         new = new.parent
     return old, new
+
+
+def _is_vacant(folder: Path) -> bool:
+    """Whether it is missing, or as empty as a mount point without its drive."""
+    try:
+        return not any(folder.iterdir())
+    except OSError:
+        return True
 
 
 def _advise_relocating(store: Path, old: Path, new: Path) -> None:

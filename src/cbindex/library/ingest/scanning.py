@@ -82,7 +82,11 @@ def _listing(folder: Path) -> list[os.DirEntry[str]]:
 
 
 def _is_left_out(name: str) -> bool:
-    return name.startswith(".") or name.lower() in _SYSTEM_NAMES or name in _OLD_WINDOWS_BINS
+    return name.startswith(".") or is_system_name(name)
+
+
+def is_system_name(name: str) -> bool:
+    return name.lower() in _SYSTEM_NAMES or name in _OLD_WINDOWS_BINS
 
 
 def batches(sightings: Iterable[Sighting], threads: int) -> Iterator[list[Path]]:
