@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import threading
 import weakref
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -86,11 +86,11 @@ class Folder:
         self._check_writable()
         cancelled = cancelled or threading.Event()
         if pending := transaction.current(self.environment):
-            return pending.staging(cancelled)
+            return nullcontext(pending.stage(cancelled))
         return staging(self.environment, wait, cancelled)
 
     def sweep(self) -> None:
-        """Erase all dropped bundles now. Otherwise each small write erases some."""
+        """Erase all dropped bundles now. Otherwise they go as their space is needed."""
         marks.sweep(self.environment)
 
     def _check_writable(self) -> None:

@@ -123,15 +123,9 @@ class Transaction:
             self._dropped.append(bundle)
             self._changes += 1
 
-    @contextmanager
-    def staging(self, cancelled: threading.Event) -> Iterator[Stage]:
-        """A stage that takes no lock: the one who holds that may be waiting for this transaction to end."""
-        stage = Stage(self._spool, cancelled)
-        try:
-            yield stage
-        finally:
-            for bundle in stage.bundles:
-                self._spool.discard(bundle)
+    def stage(self, cancelled: threading.Event) -> Stage:
+        """One that takes no lock: whoever holds that may be waiting for this transaction to end."""
+        return Stage(self._spool, cancelled)
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:
@@ -187,7 +181,7 @@ class Transaction:
                 lmdb.delete(key)
             else:
                 lmdb.put(key, values.encode(key, array))
-        marks.unstage(lmdb, [*self._spool.marked, *self._adopted])
+        marks.unstage(lmdb, [*(self._spool.marked & self._places.keys()), *self._adopted])
         marks.drop(lmdb, self._dropped)
         is_staging = marks.drop_staged(lmdb, [marks.OF_TRANSACTION])
         marks.erase_some(self._environment, lmdb, self._spool.size)
