@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import cbindex
 
 CALLEE = "from cbindex.kernels.jit import inline\n@inline\ndef answer():\n    return {}\n"
@@ -30,3 +32,11 @@ def test_the_cache_hits_until_a_callee_in_another_file_changes(tmp_path):
 def test_importing_cbindex_loads_nothing_heavy(tmp_path):
     code = "import sys, cbindex; print(sorted({'numba', 'cv2', 'sklearn', 'numpy'} & set(sys.modules)))"
     assert python(code, tmp_path)[0] == "[]"
+
+
+def test_a_disabled_jit_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
+    code = "import cbindex; rows = cbindex.create(dim=2); rows.add([[1, 2]]); rows.search([1, 2])"
+    with pytest.raises(subprocess.CalledProcessError) as failure:
+        python(code, tmp_path)
+    assert "InputError: NUMBA_DISABLE_JIT is set" in failure.value.stderr.splitlines()[-1]

@@ -19,6 +19,7 @@ from numba.core import caching, config
 from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
+from cbindex.errors import InputError
 from cbindex.kernels import isa
 from cbindex.kernels.inlining import LinkedOnlyCompiler
 from cbindex.kernels.structs import Struct, StructType, type_of
@@ -68,6 +69,8 @@ class Kernel(Generic[Arguments, Result]):
     def _compile(self, examples: tuple[Any, ...]) -> Any:
         signature = tuple(map(type_of, examples))
         if signature not in self._compiled:
+            if config.DISABLE_JIT:
+                raise InputError("NUMBA_DISABLE_JIT is set, but cbindex's kernels cannot run as plain Python: unset it")
             options = self._options | {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
             dispatcher = numba.njit(**options)(self._function)
             with suppress(RuntimeError):  # numba found no folder that it can write
