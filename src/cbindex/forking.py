@@ -16,7 +16,7 @@ from typing import Any
 _IMPORTED_LATE = ("cbindex", "llvmlite", "numba", "numpy", "scipy", "sklearn", "threadpoolctl")
 _LONGEST_IMPORT = 30.0  # seconds; it may be waiting for an import of the thread that forks
 
-_guards: list[Callable[[ExitStack], None]] = []
+_guards: list[Callable[[ExitStack], object]] = []
 _locks: weakref.WeakSet["Lock"] = weakref.WeakSet()
 _forking = threading.local()
 
@@ -35,7 +35,7 @@ class Lock(AbstractContextManager[None]):
         self._lock.release()
 
 
-def guard(enter: Callable[[ExitStack], None]) -> None:
+def guard(enter: Callable[[ExitStack], object]) -> None:
     """Before each fork, let `enter` take locks on a stack, which parent and child both unwind."""
     _guards.append(enter)
 

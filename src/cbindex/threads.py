@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import cache
 from numbers import Integral
 from typing import TypeVar
@@ -12,6 +13,13 @@ from cbindex.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+class _ThreadState(threading.local):
+    pause: Callable[[], None] | None = None
+
+
+_thread = _ThreadState()
 
 
 def core_count() -> int:
@@ -38,6 +46,8 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item], threads: 
 
     After an error or Ctrl-C no further item is started, and no thread is still at work on return.
     """
+    if _thread.pause is not None:
+        return [_after_pause(work, item) for item in items]
     if threads == 1:
         return [work(item) for item in items]
     pending = list(enumerate(items))[::-1]
@@ -65,6 +75,28 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item], threads: 
     for helper in started:
         helper.result()
     return [results[place] for place in range(len(results))]
+
+
+def _after_pause(work: Callable[[Item], Result], item: Item) -> Result:
+    pause()
+    return work(item)
+
+
+def pause() -> None:
+    """A point in long work at which a background thread may do something else, or raise to give the work up."""
+    if _thread.pause is not None:
+        _thread.pause()
+
+
+@contextmanager
+def pausing(between_items: Callable[[], None]) -> Iterator[None]:
+    """Within the block, `in_parallel` uses this thread alone, and calls `between_items` at each `pause`."""
+    outer = _thread.pause
+    _thread.pause = between_items
+    try:
+        yield
+    finally:
+        _thread.pause = outer
 
 
 def _outwait(helpers: list[Future[None]]) -> None:

@@ -26,8 +26,8 @@ class UndoError(Exception):
     pass
 
 
-def listed(items):
-    return [(key, array.item()) for key, array in items]
+def listed(keys, read):
+    return [(key, read(key).item()) for key in keys]
 
 
 def perform(folder, step, records, bundles):
@@ -49,7 +49,7 @@ def perform(folder, step, records, bundles):
         elif kind != "drop":
             for inner in arguments[0]:
                 after = perform(folder, inner, *after)
-        assert listed(pending.items(b"l/b", b"l/")) == sorted(item for item in after[0].items() if item[0] >= b"l/b")
+        assert listed(pending.keys(b"l/"), pending.read) == sorted(item for item in after[0].items() if item[0] > b"l/")
         assert pending.keys(b"k/") == sorted(key for key in after[0] if key < b"l/")
         for bundle, size in after[1].items():
             assert np.array_equal(pending.read(values.array_key(bundle, "x")), np.arange(size))
@@ -67,9 +67,8 @@ def test_nested_blocks_keep_or_undo_exactly_their_own_writes(steps):
         patch.setattr(transaction, "_STAGE_SIZE", 2000)
         for step in steps:
             records, bundles = perform(folder, step, records, bundles)
-    with folder.environment.pinned() as snapshot:
-        items = folder.environment.items(snapshot, b"k/", b"k/") + folder.environment.items(snapshot, b"", b"l/")
-    assert listed(items) == sorted(records.items())
+    keys = [prefix + name.encode() for prefix in (b"k/", b"l/") for name in folder.names(prefix)]
+    assert listed(keys, folder.read) == sorted(records.items())
     assert folder.names(values.ARRAYS) == sorted(f"{bundle}/x" for bundle in bundles)
     assert folder.names(values.STAGED) == []
 

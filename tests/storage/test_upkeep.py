@@ -53,7 +53,9 @@ def test_check_names_a_damaged_manifest(path, capsys):
 
 def test_a_damaged_index_is_rebuilt_from_the_rows(path, capsys):
     with cbindex.open(path) as collection, collection.reading() as view:
-        codes = view.shelf.source(view.manifest.segments[0].built["auto:ivf"].arrays, "lists.codes.blocks").tobytes()
+        codes = view.contents.bundles.source(
+            view.manifest.segments[0].built["auto:ivf"].arrays, "lists.codes.blocks"
+        ).tobytes()
     flip(path, codes[:200])
     assert checked(capsys, path) == (1, [("index ivf of segment 0", True)])
     assert checked(capsys, path, "--repair") == (0, [])

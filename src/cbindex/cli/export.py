@@ -33,7 +33,7 @@ def _export(args: argparse.Namespace, out: Output) -> None:
 def _name_lost_settings(collection: "cbindex.Collection") -> None:
     log = logging.getLogger("cbindex")
     with collection.reading() as view:
-        options = {"metric": collection.metric, "dtype": collection.dtype.name} | view.shelf.metric().options()
+        options = {"metric": view.schema.metric, "dtype": view.schema.dtype} | view.metric_options()
     if collection.info()["columns"]:
         log.warning("a CSV file numbers the columns, and does not keep their names: .npz and .parquet do")
     if arrays := options.keys() - {"metric", "dtype", "p"}:

@@ -1,1 +1,5 @@
-"""Collections: rows, ids and metadata in immutable segments, and the planning of searches over them."""
+"""The vector API. Start at `collection`; `store` holds several collections in one folder.
+
+Every call begins at `commits`, which gives the `view` of the latest commit. `segments` is what a view is made of,
+`search` answers queries on it, and `write` changes it.
+"""

@@ -1,21 +1,25 @@
 """Finding damage: checksums first, then whether each index does what every index must."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from cbindex.collection.commits import Commits
+from cbindex.collection.search.queries import QueryRunner
+from cbindex.collection.segments.contents import Contents
 from cbindex.collection.segments.manifest import AUTOMATIC, SegmentEntry
 from cbindex.collection.view import View
 from cbindex.errors import DamagedStoreError
+from cbindex.kernels.sparse import SparseRows
 from cbindex.storage import values
 from cbindex.storage.environment import Environment
 from cbindex.storage.folder import Folder
 
-_QUERIES, _K = 8, 5
+_QUERIES = 8
+_K = 5
 
 
 class Damage(NamedTuple):
@@ -33,7 +37,9 @@ def damaged_blobs(folder: Folder) -> Iterator[Damage]:
             yield Damage(None, f"blob {name}", str(error), False)
 
 
-def damage_in(name: str, reading: Callable[[], AbstractContextManager[View]], environment: Environment) -> list[Damage]:
+def damage_in(commits: Commits) -> list[Damage]:
+    name = commits.name
+    environment = commits.environment
     damage = []
 
     def verified(
@@ -50,11 +56,12 @@ def damage_in(name: str, reading: Callable[[], AbstractContextManager[View]], en
         return True
 
     try:
-        with reading() as view:
+        with commits.latest() as view:
             verified("settings", False, view.manifest.metric, view.manifest.queries)
             for number, entry in enumerate(view.manifest.segments):
-                whole = verified(f"rows of segment {number}", False, entry.bundle, entry.graves)
-                for index, built in entry.built.items():
+                stored = entry.bundle, entry.metadata, entry.deletions, entry.amendments
+                whole = verified(f"rows of segment {number}", False, *stored)
+                for index, built in view.manifest.usable(entry).items():
                     part = f"index {index.removeprefix(AUTOMATIC)} of segment {number}"
                     behaviour = partial(_check_answers, view, entry, index) if whole else None
                     verified(part, whole, built.arrays, built.model, built.calibration, behaviour=behaviour)
@@ -73,18 +80,26 @@ def _verify(environment: Environment, bundle: str) -> None:
 
 def _check_answers(view: View, entry: SegmentEntry, index: str) -> None:
     """An exact structure must hold each row once and agree with a scan; an approximate one must come near."""
-    whole = replace(entry, dead=0, graves=None)
-    indexed, plain = (
-        View(replace(view.manifest, segments=[e]), view.shelf).searcher for e in (whole, replace(whole, built={}))
-    )
-    queries = view.shelf.segment(entry).take(np.unique(np.linspace(0, entry.rows - 1, _QUERIES, dtype=int)))
+    whole = replace(entry, deleted=0, deletions=None, amendments=None)
+    indexed = _view_of(whole, view)
+    queries = indexed.segments[0].rows.take(np.unique(np.linspace(0, entry.rows - 1, _QUERIES, dtype=int)))
+    if isinstance(queries, SparseRows):
+        queries = queries.with_values(queries.values.astype(np.float64))
     exact = view.manifest.indexes[index].recipe().exact_search()
-    settings = vars(exact) if exact else {}
-    found = indexed.search(queries, _K, None, None, index, None, settings).distances
-    expected = plain.search(queries, _K, None, None, None, None, {}).distances
+    search = QueryRunner(indexed, None, None, index, None, vars(exact) if exact else {})
+    found = search.nearest(queries, _K).distances
+    expected = (
+        QueryRunner(_view_of(replace(whole, built={}), view), None, None, None, None, {}).nearest(queries, _K).distances
+    )
     if not np.array_equal(found, expected) if exact else (found <= expected[:, -1:]).mean() < 0.2:
         raise DamagedStoreError("it misses the nearest rows")
     if exact:
-        ids = indexed.range(queries[:1], np.inf, None, None, index, None, settings).ids
+        ids = search.within(queries[:1], np.inf).ids
         if not len(ids) == len(set(ids.tolist())) == entry.rows:
             raise DamagedStoreError("it does not hold each row once")
+
+
+def _view_of(entry: SegmentEntry, view: View) -> View:
+    """A collection of this segment alone."""
+    contents = Contents(replace(view.manifest, segments=[entry]), b"", view.contents.bundles)
+    return View(contents, contents.start)

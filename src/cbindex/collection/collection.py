@@ -1,41 +1,38 @@
 """The public face of a collection of signatures."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from threading import get_ident
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from cbindex.arrays import Array
+from cbindex.collection.commits import Commits, DroppedError
 from cbindex.collection.hits import Hits
-from cbindex.collection.segments.ids import is_one
+from cbindex.collection.metadata.filters import parse
+from cbindex.collection.scanning import RowPage, Scan
+from cbindex.collection.search.calls import Call, filter_of
+from cbindex.collection.search.queries import nearest_of_one
+from cbindex.collection.segments.ids import as_ids, as_shaped_ids, is_one
 from cbindex.collection.segments.manifest import AUTOMATIC, Manifest
-from cbindex.collection.segments.segment import Shelf
 from cbindex.collection.view import View
+from cbindex.collection.write import policy
+from cbindex.collection.write.definitions import IndexWriter
+from cbindex.collection.write.worker import Worker
 from cbindex.collection.write.writer import Writer
-from cbindex.errors import StoreError
-from cbindex.kernels.sparse import SparseRows
-from cbindex.storage import transaction, values
+from cbindex.errors import InputError
+from cbindex.interrupts import contextmanager
 from cbindex.storage.folder import Folder
-from cbindex.storage.snapshot import Snapshot
 
 Where = dict[str, Any] | None
+Result = TypeVar("Result")
 
 
 class Index(NamedTuple):
     structure: str
     parameters: dict[str, Any]
-
-
-class _Seen(NamedTuple):
-    """The last view, and what it was made from."""
-
-    snapshot: Snapshot | None
-    manifest: bytes
-    view: View
 
 
 class Collection:
@@ -44,50 +41,60 @@ class Collection:
     Get one from `cbindex.create`, `cbindex.open` or a `Store`.
     """
 
-    def __init__(self, folder: Folder, name: str, owns_folder: bool = False) -> None:
-        self._folder, self._environment, self.name, self._owns_folder = folder, folder.environment, name, owns_folder
-        self._key = values.named_key(values.MANIFESTS, name)
-        self._seen: _Seen | None = None
-        self._drafted: _Seen | None = None  # as a transaction sees it
-        self._closed = False
+    def __init__(self, folder: Folder, name: str, worker: Worker | None = None) -> None:
+        """Without its store's `worker`, it has the folder to itself, and closes it."""
+        self._folder = folder
+        self._environment = folder.environment
+        self.name = name
+        self._commits = Commits(folder, name)
+        self._owns_folder = worker is None
+        self._worker = worker or Worker(folder)
 
     def add(self, vectors: Any, ids: Any = None, metadata: Any = None) -> Array:
         """Add rows (n, dim), with one dict of metadata each, and return their ids. An id that exists is refused."""
-        with self._writing() as writer:
-            return writer.add(vectors, ids, metadata, replacing=False)
+        return self._write(Writer.add, vectors, ids, metadata, False)
 
     def upsert(self, vectors: Any, ids: Any, metadata: Any = None) -> Array:
         """As `add`, but a row whose id exists replaces the old one, metadata included."""
-        with self._writing() as writer:
-            return writer.add(vectors, ids, metadata, replacing=True)
+        return self._write(Writer.add, vectors, ids, metadata, True)
 
-    def delete(self, ids: Any) -> int:
-        """Delete the rows with these ids, and return how many there were. Unknown ids are passed over."""
-        with self._writing() as writer:
-            return writer.delete(ids)
+    def update(self, ids: Any, metadata: Any) -> None:
+        """Change only these fields of the rows' metadata: a dict for each id, or one for all. None removes a field."""
+        self._write(Writer.update, ids, metadata)
+
+    def delete(self, ids: Any = None, *, where: Where = None) -> int:
+        """Delete the rows with these ids, or those that pass a filter, and return how many there were."""
+        if (ids is None) == (where is None):
+            raise InputError("delete takes either ids or where=")
+        return self._write(Writer.delete, ids, None if where is None else parse(where))
+
+    def wait(self) -> None:
+        """Return once the merging and indexing that goes on in the background is done."""
+        if not self._folder.readonly:
+            self._worker.finish(self._commits, policy.IDLE)
 
     def optimize(self) -> None:
-        """Merge segments, drop dead rows and finish all indexing, including what speeds up single queries."""
-        with self._writing() as writer:
-            writer.optimize()
+        """As `wait`, but merge all segments and drop every deleted row, whatever it costs."""
+        self._folder.check_writable()
+        self._worker.finish(self._commits, policy.OPTIMAL)
 
     def calibrate(self, queries: Any) -> None:
         """Tune `recall=` on queries like the real ones, now and for later rows. None goes back to the stored rows."""
-        with self._writing() as writer:
+        with self._changing_indexes() as writer:
             writer.calibrate(queries)
 
     def create_index(self, structure: str, *, name: str | None = None, **parameters: Any) -> None:
         """Build a structure over all rows, present and future. Its name is the structure's unless given."""
-        with self._writing() as writer:
+        with self._changing_indexes() as writer:
             writer.create_index(structure, structure if name is None else name, parameters)
 
     def rebuild_indexes(self) -> None:
         """Build all indexes anew from the rows: the repair for one that `Store.check` finds damaged."""
-        with self._writing() as writer:
+        with self._changing_indexes() as writer:
             writer.rebuild_indexes()
 
     def drop_index(self, name: str) -> None:
-        with self._writing() as writer:
+        with self._changing_indexes() as writer:
             writer.drop_index(name)
 
     def search(
@@ -96,19 +103,28 @@ class Collection:
         k: int = 10,
         *,
         recall: float | None = None,
-        where: Where = None,
+        where: Where | list[Where] = None,
+        among: Any = None,
+        excluding: Any = None,
+        metadata: bool = False,
         index: str | None = None,
         threads: int | None = None,
         **parameters: Any,
     ) -> Hits:
         """The k nearest rows of one query (dim,) or of a batch (n, dim). Exact, unless asked otherwise.
 
-        `recall` asks for that mean share of the true neighbours. `index` names one made by `create_index`, and
-        `parameters` are that structure's own, or `sampled_radius=True` to answer by range queries.
+        `recall` asks for that mean share of the true neighbours. `where` is a filter, or a list with one for each
+        query; `among` and `excluding` are ids. `metadata` adds that of the hits. `index` names one made by
+        `create_index`, and `parameters` are that structure's own, or `sampled_radius=True` to answer by range queries.
         """
         snapshot = self._environment.pin()
         try:
-            return self._view(snapshot).searcher.search(queries, k, recall, where, index, threads, parameters)
+            view = self._commits.view(snapshot)
+            is_plain = among is None and excluding is None and metadata is False and recall is not True
+            is_plain = is_plain and (threads is None or (type(threads) is int and threads > 0))
+            if is_plain and (hits := nearest_of_one(view, queries, k, recall, where, index, parameters)) is not None:
+                return hits
+            return Call(view, queries, recall, where, among, excluding, metadata, index, threads, parameters).nearest(k)
         finally:
             snapshot.pins.remove(get_ident())
 
@@ -118,33 +134,43 @@ class Collection:
         radius: float,
         *,
         recall: float | None = None,
-        where: Where = None,
+        where: Where | list[Where] = None,
+        among: Any = None,
+        excluding: Any = None,
+        metadata: bool = False,
         index: str | None = None,
         threads: int | None = None,
         **parameters: Any,
     ) -> Hits:
         """All rows within `radius`, its boundary included. The options are those of `search`."""
         with self.reading() as view:
-            return view.searcher.range(queries, radius, recall, where, index, threads, parameters)
+            call = Call(view, queries, recall, where, among, excluding, metadata, index, threads, parameters)
+            return call.within(radius)
 
     def get(self, ids: Any) -> Any:
         """The stored rows, in the order asked: an array, a scipy CSR array, or `SparseRows` if they have payloads."""
         with self.reading() as view:
-            rows = view.get(ids)
-            if isinstance(rows, SparseRows):
-                return rows if view.schema.payload else rows.tocsr()
-            return rows[0] if is_one(ids) else rows
+            rows = view.get(as_ids(ids, view.text_ids))
+        return rows[0] if is_one(ids) and not view.schema.sparse else rows
 
     def metadata(self, ids: Any) -> Any:
-        """A dict for each id, or the dict of a single id."""
+        """The dict of a single id, or a dict for each id, in lists shaped like them."""
         with self.reading() as view:
-            records = view.metadata(ids)
-        return records[0] if is_one(ids) else records
+            return view.metadata(as_shaped_ids(ids, view.text_ids))
 
     def ids(self, where: Where = None) -> Array:
         """The ids of all rows, or of those that pass a filter, in insertion order."""
         with self.reading() as view:
-            return view.ids(where)
+            return view.ids(filter_of(where))
+
+    def count(self, where: Where = None) -> int:
+        """How many rows pass a filter."""
+        with self.reading() as view:
+            return view.count(filter_of(where))
+
+    def scan(self, where: Where = None, batch: int = 1000) -> Iterator[RowPage]:
+        """The rows that pass a filter now, in insertion order and in pages of `batch`. Later writes do not show."""
+        return Scan(self._commits, filter_of(where), batch)
 
     def __len__(self) -> int:
         with self.reading() as view:
@@ -152,7 +178,7 @@ class Collection:
 
     def __contains__(self, id: Any) -> bool:
         with self.reading() as view:
-            return isinstance(id, str) == view.manifest.text_ids and bool(view.locate([id], strict=False)[1])
+            return isinstance(id, str) == view.text_ids and bool(view.locate(as_ids([id], view.text_ids)))
 
     @property
     def _manifest(self) -> Manifest:
@@ -193,7 +219,8 @@ class Collection:
             def size(bundle: str) -> int:
                 return sum(self._environment.bundle_sizes(bundle).values())
 
-            sizes = {"rows": sum(size(entry.bundle) for entry in manifest.segments)}
+            stored = (bundle for entry in manifest.segments for bundle in (entry.bundle, entry.metadata) if bundle)
+            sizes = {"rows": sum(map(size, stored)) + view.tail_bytes()}
             for name, index in manifest.indexes.items():
                 parts = [entry.built[name] for entry in manifest.segments if name in entry.built]
                 bundles = {index.model}.union(*((part.arrays, part.model, part.calibration) for part in parts))
@@ -202,14 +229,17 @@ class Collection:
                 "name": self.name,
                 "rows": len(view),
                 **vars(manifest.schema),
-                "segments": len(manifest.segments),
+                "segments": len(view.segments),
+                "fields": view.fields(),
             }
         return described | {"indexes": {name: index._asdict() for name, index in self.indexes.items()}, "bytes": sizes}
 
     def close(self) -> None:
-        self._closed, self._seen, self._drafted = True, None, None
+        """Background work that can be left to the next writer is given up."""
         if self._owns_folder:
+            self._worker.close()
             self._folder.close()
+        self._commits.close()
 
     def __enter__(self) -> Self:
         return self
@@ -218,60 +248,34 @@ class Collection:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Collection, (self._folder, self.name, True)
+        return Collection, (self._folder, self.name)
 
     def __repr__(self) -> str:
         return f"<cbindex.Collection {self.name!r} in {str(self.path)!r}>"
 
-    @contextmanager
-    def reading(self) -> Iterator[View]:
-        """One commit, held for the block. For the packages of cbindex: a `View` is no part of the public API."""
-        with self._environment.pinned() as snapshot:
-            yield self._view(snapshot)
+    def reading(self) -> AbstractContextManager[View]:
+        """One commit, for several reads that must agree. Within the block, use only the view."""
+        return self._commits.latest()
 
-    def _view(self, snapshot: Snapshot) -> View:
-        seen, environment = self._seen, self._environment
-        if seen is not None and seen.snapshot is snapshot and environment.writer is None and self._folder.is_open:
-            return seen.view
-        if (pending := transaction.current(environment)) is not None and pending.changes(self._key):
-            return self._draft(pending)
-        encoded = self._present(environment.read(snapshot, self._key))
-        if seen is not None and seen.snapshot is not None and seen.snapshot.mapping != snapshot.mapping:
-            seen = None  # its arrays were views of a map that has moved
-        view = _following(seen, encoded, lambda manifest, earlier: Shelf(environment.view, manifest, earlier))
-        self._seen = _Seen(snapshot, encoded.tobytes(), view)
-        return view
-
-    def _draft(self, pending: transaction.Transaction) -> View:
-        encoded, source = self._present(pending.read(self._key)), partial(transaction.copied, self._environment)
-        view = _following(
-            self._drafted, encoded, lambda manifest, earlier: Shelf(source, manifest, earlier, in_place=False)
-        )
-        self._drafted = _Seen(None, encoded.tobytes(), view)
-        return view
-
-    def _present(self, encoded: Array | None) -> Array:
-        self._folder.check_open()
-        if self._closed or encoded is None:
-            raise StoreError(
-                f"the collection {self.name!r} of {self.path} {'is closed' if self._closed else 'has been dropped'}"
-            )
-        return encoded
-
-    @contextmanager
-    def _writing(self) -> Iterator[Writer]:
+    def _write(self, change: Callable[..., Result], *arguments: Any) -> Result:
+        worker = self._worker
+        worker.raise_failure()
+        is_behind = worker.slow_down(self._commits)
         with self._folder.writing() as pending:
-            draft, written = self._draft(pending), len(pending.bundles)
-            writer = Writer(pending, draft.manifest, draft.shelf)
-            yield writer
-            if writer.manifest != draft.manifest:
-                pending.put(self._key, writer.manifest.encode())
-            pending.drop_bundles(draft.manifest.bundles().union(pending.bundles[written:]) - writer.manifest.bundles())
+            writer = Writer(self._commits, pending)
+            if is_behind:
+                writer.flush()
+            result = change(writer, *arguments)
+        self._notify(writer.written)
+        return result
 
+    def _notify(self, rows: int) -> None:
+        """It also reads the new commit, so that the next search need not."""
+        with suppress(DroppedError), self.reading() as view:
+            self._worker.notify(self._commits, self, view, rows)
 
-def _following(seen: _Seen | None, encoded: Array, shelve: Any) -> View:
-    """The view of a manifest, which takes over what the last view had loaded."""
-    if seen is not None and seen.manifest == encoded.tobytes():
-        return seen.view
-    manifest = Manifest.decode(encoded)
-    return View(manifest, shelve(manifest, seen.view.shelf if seen else None))
+    @contextmanager
+    def _changing_indexes(self) -> Iterator[IndexWriter]:
+        with self._worker.held(cancel=True), self._folder.writing() as pending:
+            yield IndexWriter(self._commits, pending)
+        self._notify(0)

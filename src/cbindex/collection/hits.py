@@ -1,6 +1,6 @@
 """What a search returns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,13 +21,40 @@ class Hits:
     """`ids` and float64 `distances`, nearest first.
 
     They are 1-D for one query, and (queries, hits) for a batch. For a batched range they are flat, and query i owns
-    offsets[i]:offsets[i + 1]. In either kind of batch, hits[i] is the result of query i.
+    offsets[i]:offsets[i + 1]. In either kind of batch, hits[i] is the result of query i. `metadata`, if it was asked
+    for, is a list shaped like `ids`.
     """
 
-    __slots__ = ("_stats", "distances", "exact", "ids", "offsets")
+    __slots__ = ("_stats", "distances", "exact", "ids", "metadata", "offsets")
 
-    def __init__(self, ids: Array, distances: Array, exact: bool, stats: Any, offsets: Array | None = None) -> None:
-        self.ids, self.distances, self.exact, self._stats, self.offsets = ids, distances, exact, stats, offsets
+    def __init__(
+        self,
+        ids: Array,
+        distances: Array,
+        exact: bool,
+        stats: Any,
+        offsets: Array | None = None,
+        metadata: list[Any] | None = None,
+    ) -> None:
+        self.ids = ids
+        self.distances = distances
+        self.exact = exact
+        self._stats = stats
+        self.offsets = offsets
+        self.metadata = metadata
+
+    @classmethod
+    def stacked(cls, singles: Sequence["Hits"], flat: bool) -> "Hits":
+        """A batch of the hits of single queries, at least one. It is also flat if their numbers differ."""
+        counts = [len(hits) for hits in singles]
+        flat = flat or len(set(counts)) > 1
+        join = np.concatenate if flat else np.stack
+        ids = join([hits.ids for hits in singles])
+        distances = join([hits.distances for hits in singles])
+        stats = np.sum([hits.stats for hits in singles], axis=0).tolist()
+        return cls(
+            ids, distances, all(hits.exact for hits in singles), stats, np.cumsum([0, *counts]) if flat else None
+        )
 
     @property
     def stats(self) -> Stats:
@@ -46,7 +73,8 @@ class Hits:
             raise TypeError("these are the hits of one query: read .ids and .distances")
         query = range(len(self))[query]
         part = query if self.offsets is None else slice(self.offsets[query], self.offsets[query + 1])
-        return Hits(self.ids[part], self.distances[part], self.exact, self._stats)
+        metadata = None if self.metadata is None else self.metadata[part]
+        return Hits(self.ids[part], self.distances[part], self.exact, self._stats, None, metadata)
 
     def __iter__(self) -> Iterator["Hits"]:
         return (self[query] for query in range(len(self)))

@@ -232,7 +232,8 @@ def _from_scipy(matrix: Any) -> SparseRows:
 
 def _check_structure(rows: SparseRows, payload: int, noun: str) -> None:
     """Kernels trust these, so rows that were put together by hand are checked."""
-    starts, columns = rows.starts, rows.columns
+    starts = rows.starts
+    columns = rows.columns
     real_numbers(rows.values, noun)
     if rows.payloads.shape != (len(columns), payload) or rows.payloads.dtype != np.uint8:
         raise InputError(f"payloads must be uint8 of shape ({len(columns)}, {payload}), not {rows.payloads.shape}")

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, MutableMapping
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -10,9 +11,13 @@ import numpy as np
 from cbindex import limits
 from cbindex.collection.checking import Damage, damage_in, damaged_blobs
 from cbindex.collection.collection import Collection
+from cbindex.collection.commits import Commits
 from cbindex.collection.schema import Schema, flag, real_numbers, whole_number
+from cbindex.collection.segments.log import log_prefix
 from cbindex.collection.segments.manifest import IndexEntry, Manifest
 from cbindex.collection.write.indexing import automatic_indexes
+from cbindex.collection.write.worker import Worker
+from cbindex.collection.write.writer import Writer
 from cbindex.errors import InputError, StoreError
 from cbindex.interrupts import contextmanager
 from cbindex.metrics.metric import Metric
@@ -63,6 +68,7 @@ class Store:
     def __init__(self, path: PathLike | None = None, *, readonly: bool = False, create: bool = True) -> None:
         readonly = flag("readonly", readonly)
         self._folder = Folder(path, readonly, flag("create", create) and not readonly)
+        self._worker = Worker(self._folder)
         self._collections: dict[str, Collection] = {}
         self.blobs = Blobs(self._folder)
 
@@ -96,7 +102,10 @@ class Store:
     def drop(self, name: str) -> None:
         """Delete a collection and all its rows."""
         with self._folder.writing() as pending:
-            pending.drop_bundles(self[name]._manifest.bundles())
+            manifest = self[name]._manifest
+            pending.drop_bundles(manifest.bundles())
+            for key in pending.keys(log_prefix(manifest)):
+                pending.put(key, None)
             pending.put(values.named_key(values.MANIFESTS, name), None)
 
     @contextmanager
@@ -109,18 +118,21 @@ class Store:
         """Verify every checksum, and that each index still leads to its rows. An empty list means all is well."""
         damage = list(damaged_blobs(self._folder))
         for name in self.names:
-            damage += damage_in(name, Collection(self._folder, name).reading, self._folder.environment)
+            damage += damage_in(Commits(self._folder, name))
         return damage
 
     def compact(self) -> None:
         """Drop dead rows and give free space back to the disk. No other process may have the store open."""
-        for name in self.names:
-            with self[name]._writing() as writer:
-                writer.purge()
-        copying.compact(self._folder)
+        with self._worker.held(cancel=True):
+            for name in self.names:
+                with self._folder.writing() as pending:
+                    Writer(Commits(self._folder, name), pending).purge()
+            copying.compact(self._folder)
 
     def backup(self, path: PathLike) -> None:
         """Copy one commit to a new store at `path`. Writers may go on meanwhile."""
+        if not isinstance(path, str | os.PathLike):
+            raise InputError(f"a backup's path must be text or a Path, not {path!r}")
         copying.backup(self._folder, Path(path))
 
     def __contains__(self, name: str) -> bool:
@@ -129,11 +141,12 @@ class Store:
     def __getitem__(self, name: str) -> Collection:
         if name not in self:
             raise StoreError(f"{self.path} has no collection {name!r}; it has: {', '.join(self.names) or 'none'}")
-        if name not in self._collections or self._collections[name]._closed:
-            self._collections[name] = Collection(self._folder, name)
+        if name not in self._collections or self._collections[name]._commits.is_closed:
+            self._collections[name] = Collection(self._folder, name, self._worker)
         return self._collections[name]
 
     def close(self) -> None:
+        self._worker.close()
         self._folder.close()
 
     def __enter__(self) -> Self:
@@ -142,8 +155,8 @@ class Store:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_collections": {}}
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(Store, readonly=self._folder.readonly, create=False), (self.path,)
 
 
 def designed(
@@ -185,7 +198,7 @@ def create(
     """
     design = designed(dim, metric, **options)  # first, so that a bad option leaves no folder behind
     store = Store(path)
-    return Collection(store._folder, store._create(name, *design).name, owns_folder=True)
+    return Collection(store._folder, store._create(name, *design).name)
 
 
 def open(path: PathLike, readonly: bool = False, *, name: str | None = None) -> Collection:
@@ -196,4 +209,4 @@ def open(path: PathLike, readonly: bool = False, *, name: str | None = None) -> 
         if len(names) != 1 and DEFAULT_NAME not in names:
             raise StoreError(f"{path} has {len(names)} collections, so pass name=: {', '.join(names) or 'none'}")
         name = names[0] if len(names) == 1 else DEFAULT_NAME
-    return Collection(store._folder, store[name].name, owns_folder=True)
+    return Collection(store._folder, store[name].name)

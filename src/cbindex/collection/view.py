@@ -1,19 +1,21 @@
-"""A collection as one commit has it: its rows, ids and metadata, and its searcher."""
+"""A collection as one commit has it. Other packages read through it when several reads must agree."""
 
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.collection.metadata import filters
 from cbindex.collection.metadata.columns import Column, concatenate_columns, records_of
-from cbindex.collection.schema import Rows
-from cbindex.collection.search.searcher import Searcher
-from cbindex.collection.segments.batch import concatenate_rows
+from cbindex.collection.metadata.filters import Filter
+from cbindex.collection.metadata.keys import count_types
+from cbindex.collection.segments.contents import Contents, Progress
+from cbindex.collection.segments.filtering import Selection
 from cbindex.collection.segments.ids import as_ids
-from cbindex.collection.segments.manifest import Manifest, SegmentEntry
-from cbindex.collection.segments.segment import Shelf
+from cbindex.collection.segments.rows import bytes_of, concatenate_rows, narrowed, values_of
+from cbindex.collection.segments.segment import Segment
 from cbindex.errors import MissingIdError
 from cbindex.kernels.sparse import SparseRows
 from cbindex.lazy import cached_property
@@ -21,89 +23,156 @@ from cbindex.metrics.metric import Metric
 from cbindex.threads import slices
 
 
-def with_idf(metric: Metric, frequencies: Array, rows: int) -> Metric:
-    """Scale each column by log(rows / the rows that use it), or by 0 if none does."""
-    return replace(metric, scales=np.log(np.maximum(rows, 1) / np.where(frequencies > 0, frequencies, max(rows, 1))))
+class Located(NamedTuple):
+    """Where some of a list of ids are."""
+
+    segment: Segment
+    places: Array  # in the list
+    rows: Array
 
 
 class View:
-    def __init__(self, manifest: Manifest, shelf: Shelf) -> None:
-        self.manifest, self.shelf, self.schema = manifest, shelf, manifest.schema
+    """It reads the store in place, so use it only within `Collection.reading()`. What it returns is a copy."""
+
+    def __init__(self, contents: Contents, progress: Progress) -> None:
+        self.contents = contents
+        self.progress = progress
+        self.manifest = contents.manifest
+        self.schema = contents.manifest.schema
+        self.stamp = progress.stamp
+        self.tail_rows = progress.tail_rows
+        self.text_ids = progress.text_ids  # None before the first row
+        self.segments = contents.segments
+        self.plans = {} if self.schema.idf else contents.plans  # each write changes the weights of idf
+
+    def __len__(self) -> int:
+        return self.progress.rows
+
+    @property
+    def next_id(self) -> int:
+        """The least integer that is greater than every id ever used."""
+        return self.progress.next_id
+
+    @cached_property
+    def extents(self) -> list[int]:
+        """How many rows each segment has, deleted ones included."""
+        return [*(entry.rows for entry in self.manifest.segments), self.tail_rows][: len(self.segments)]
 
     @cached_property
     def metric(self) -> Metric:
+        metric = self.contents.bundles.metric()
         if not self.schema.idf:
-            return self.shelf.metric()
+            return metric
         frequencies = np.zeros(self.schema.dim, np.int64)
-        for entry in self.manifest.segments:
-            segment, live = self.shelf.segment(entry), self.shelf.live(entry)
-            frequencies[segment.frequencies[0]] += segment.frequencies[1]
-            if live is not None and isinstance(dead := segment.take(np.flatnonzero(~live)), SparseRows):
-                frequencies -= np.bincount(dead.columns, minlength=self.schema.dim)
-        return with_idf(self.shelf.metric(), frequencies, len(self))
+        for segment, extent in zip(self.segments, self.extents, strict=True):
+            frequencies += segment.frequencies(segment.are_live(slice(extent), self.stamp), self.schema.dim)
+        return with_idf(metric, frequencies, len(self))
 
-    @cached_property
-    def searcher(self) -> Searcher:
-        return Searcher(self.manifest, self.shelf, self.metric)
+    def metric_options(self) -> dict[str, Any]:
+        """What `create` takes, besides the metric's name, to make the same one."""
+        return self.contents.bundles.metric().options()
 
-    def __len__(self) -> int:
-        return sum(entry.live for entry in self.manifest.segments)
+    def holds_bytes(self) -> bool:
+        """Whether every value is a whole number from 0 to 255."""
+        tail = self.contents.tail
+        if tail and self.tail_rows and values_of(narrowed(tail.rows.take(np.arange(self.tail_rows)))).dtype != np.uint8:
+            return False
+        return all(entry.dtype == "uint8" for entry in self.manifest.segments)
 
-    def locate(self, given: Any, strict: bool = True) -> tuple[int, list[tuple[SegmentEntry, Array, Array]]]:
-        """How many ids there are, and per segment: its rows among them, ascending, and their places in `given`."""
-        ids = as_ids(given, self.manifest.text_ids)
-        parts, missing = [], np.ones(len(ids), bool)
-        for entry in self.manifest.segments:
-            rows = self.shelf.find_live(entry, ids)
-            if (places := np.flatnonzero(rows >= 0)).size:
-                places = places[np.argsort(rows[places])]
-                parts.append((entry, rows[places], places))
-                missing[places] = False
-        if strict and missing.any():
-            raise MissingIdError(f"there is no row with the id {ids[missing][:1].tolist()[0]!r}")
-        return len(ids), parts
+    def tail_bytes(self) -> int:
+        """Of the rows that are still in the log."""
+        tail = self.contents.tail
+        return bytes_of(tail.rows.take(np.arange(self.tail_rows))) if tail and self.tail_rows else 0
 
-    def get(self, ids: Any) -> Rows:
-        count, parts = self.locate(ids)
+    def select(self, where: Filter) -> Selection:
+        return Selection(where, self.segments, self.extents, self.stamp)
+
+    def live(self, segment: Segment) -> Array:
+        """Its live rows, ascending."""
+        extent = self.extents[self.segments.index(segment)]
+        return np.flatnonzero(segment.are_live(slice(extent), self.stamp))
+
+    def live_rows(self, where: Filter | None = None) -> Iterator[tuple[Segment, Array]]:
+        """Each segment, with its ascending rows that are live and pass the filter."""
+        selection = None if where is None else self.select(where)
+        for number, segment in enumerate(self.segments):
+            yield segment, self.live(segment) if selection is None else selection.rows(number)
+
+    def count(self, where: Filter | None = None) -> int:
+        return len(self) if where is None else sum(len(rows) for _, rows in self.live_rows(where))
+
+    def ids(self, where: Filter | None = None) -> Array:
+        """In insertion order."""
+        none = as_ids([], self.text_ids)
+        return np.concatenate([none, *(segment.ids[rows] for segment, rows in self.live_rows(where))])
+
+    def locate(self, ids: Array) -> list[Located]:
+        """Ids that no live row has are passed over."""
+        found = ((segment, segment.find_live(ids, self.stamp)) for segment in self.segments)
+        return [Located(segment, *held) for segment, held in found if held]
+
+    def has(self, ids: Array) -> Array:
+        """A bool for each id."""
+        held = np.zeros(len(ids), bool)
+        for part in self.locate(ids):
+            held[part.places] = True
+        return held
+
+    def _locate_all(self, ids: Array) -> list[Located]:
+        parts = self.locate(ids)
+        if sum(len(part.rows) for part in parts) < len(ids):
+            raise MissingIdError(f"there is no row with the id {ids[~self.has(ids)].item(0)!r}")
+        return parts
+
+    def get(self, ids: Array) -> Any:
+        """The rows as `Collection.get` gives them."""
+        parts = []
+        for segment, places, rows in self._locate_all(ids):
+            order = np.argsort(rows)
+            parts.append(Located(segment, places[order], rows[order]))
         if self.schema.sparse:
-            return self._sparse_rows(parts)
-        rows = np.empty((count, self.schema.width), self.schema.dtype)
-        for entry, numbers, places in parts:
-            for run in slices(len(numbers), 1 << entry.shift):  # a chunk's worth, which stays in the cache
-                rows[places[run]] = self.shelf.segment(entry).take(numbers[run])
-        return rows
+            sparse = self._sparse_rows(parts)
+            return sparse if self.schema.payload else sparse.tocsr()
+        taken = np.empty((len(ids), self.schema.width), self.schema.dtype)
+        for segment, places, rows in parts:
+            for run in slices(len(rows), 1 << segment.rows.shift):  # a chunk's worth, which stays in the cache
+                taken[places[run]] = segment.rows.take(rows[run])
+        return taken
 
-    def _sparse_rows(self, parts: list[tuple[SegmentEntry, Array, Array]]) -> SparseRows:
+    def _sparse_rows(self, parts: list[Located]) -> SparseRows:
+        schema = self.schema
         if not parts:
-            empty = np.empty(0, np.int32), np.empty(0, self.schema.dtype), np.empty((0, self.schema.payload), np.uint8)
-            return SparseRows(self.schema.dim, np.zeros(1, np.int64), *empty)
-        order = np.argsort(np.concatenate([places for _, _, places in parts]))
-        rows = concatenate_rows([self.shelf.segment(entry).take(numbers) for entry, numbers, _ in parts])[order]
+            payloads = np.empty((0, schema.payload), np.uint8)
+            return SparseRows(
+                schema.dim, np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0, schema.dtype), payloads
+            )
+        order = np.argsort(np.concatenate([part.places for part in parts]))
+        rows = concatenate_rows([part.segment.rows.take(part.rows) for part in parts])[order]
         assert isinstance(rows, SparseRows)
-        return rows.with_values(rows.values.astype(self.schema.dtype, copy=False))
+        return rows.with_values(rows.values.astype(schema.dtype, copy=False))
 
-    def metadata(self, ids: Any) -> list[dict[str, Any]]:
-        count, parts = self.locate(ids)
-        records = np.empty(count, object)
-        for entry, rows, places in parts:
-            records[places] = records_of(self.shelf.segment(entry).columns(), rows)
-        return records.tolist()
+    def metadata(self, ids: Array) -> Any:
+        """A dict for each id, in lists shaped like them."""
+        records = np.empty(ids.size, object)
+        for segment, places, rows in self._locate_all(ids.ravel()):
+            records[places] = records_of(segment.columns(rows, self.stamp), len(rows))
+        return records.reshape(ids.shape).tolist()
 
     def columns(self) -> dict[str, Column]:
         """The metadata of all rows, in insertion order. Every field is one that some row has."""
-        tables = []
-        for entry in self.manifest.segments:
-            live, columns = self.shelf.live_rows(entry), self.shelf.segment(entry).columns()
-            tables.append({name: Column(column.keys, column.codes[live]) for name, column in columns.items()})
-        joined = concatenate_columns(tables, [entry.live for entry in self.manifest.segments])
-        return {name: column for name, column in joined.items() if column.keys}
+        parts = list(self.live_rows())
+        tables = [segment.columns(rows, self.stamp) for segment, rows in parts]
+        return concatenate_columns(tables, [len(rows) for _, rows in parts])
 
-    def ids(self, where: Any) -> Array:
-        parsed = None if where is None else filters.parse(where)
-        parts = [as_ids([], self.manifest.text_ids)]
-        for entry in self.manifest.segments:
-            allowed = self.shelf.allowed(entry, parsed)
-            parts.append(
-                self.shelf.segment(entry).ids(np.arange(entry.rows) if allowed is None else np.flatnonzero(allowed))
-            )
-        return np.concatenate(parts)
+    def fields(self) -> dict[str, dict[str, int]]:
+        """For each field of the metadata, how many rows have a value of each type."""
+        fields: dict[str, Counter[str]] = {}
+        for segment, rows in self.live_rows():
+            for name, column in segment.columns(rows, self.stamp).items():
+                fields.setdefault(name, Counter()).update(count_types(column.keys, column.codes))
+        return {name: dict(types) for name, types in fields.items() if types}
+
+
+def with_idf(metric: Metric, frequencies: Array, rows: int) -> Metric:
+    """Scale each column by log(rows / the rows that use it), or by 0 if none does."""
+    return replace(metric, scales=np.log(np.maximum(rows, 1) / np.where(frequencies > 0, frequencies, max(rows, 1))))

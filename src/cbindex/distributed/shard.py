@@ -28,10 +28,10 @@ def query(method: str, queries: Any, k_or_radius: float, options: dict[str, Any]
 def check_ids(example: Array, fresh: Array, store: Store) -> int:
     """Refuse ids of another kind than its own, and `fresh` ones that it has. Returns the least number it never used."""
     with store[DEFAULT_NAME].reading() as view:
-        as_ids(example, view.manifest.text_ids)
-        if taken := view.locate(fresh, strict=False)[1]:
-            raise InputError(f"the id {fresh[taken[0][2]].tolist()[0]!r} exists; use upsert to replace it")
-        return view.manifest.next_id
+        as_ids(example, view.text_ids)
+        if len(taken := fresh[view.has(fresh)]):
+            raise InputError(f"the id {taken.item(0)!r} exists; use upsert to replace it")
+        return view.next_id
 
 
 def name_columns(names: Names, store: Store) -> Names:

@@ -13,7 +13,7 @@ from scipy import sparse
 from cbindex.arrays import Array
 from cbindex.collection.collection import Index, Where
 from cbindex.collection.hits import Hits
-from cbindex.collection.metadata.columns import columns_of, records_of
+from cbindex.collection.metadata.columns import columns_of, records_at
 from cbindex.collection.schema import Rows, Schema, whole_number
 from cbindex.collection.segments.ids import as_ids, is_one, refuse_repeats
 from cbindex.collection.store import PathLike, designed
@@ -68,7 +68,7 @@ class ShardedCollection:
         if self._name_columns(vectors):
             rows = self._rows(vectors)
         work = {
-            number: _call(method, rows[places], ids[places], records_of(columns, places) if columns else None)
+            number: _call(method, rows[places], ids[places], records_at(columns, places) if columns else None)
             for number, places in self._by_shard(ids).items()
         }
         self._write(work, ids, "upsert the same rows under this error's ids")

@@ -27,7 +27,7 @@ class CandidateGenerator(Structure):
         candidates: int | None = parameter(None, "how many rows get an exact distance", least=1)
 
     effort = "candidates"
-    wariness = None  # the ratios of `ivf` say little of how many more candidates a lonely query needs
+    margin_power = None  # the ratios of `ivf` say little of how many more candidates a lonely query needs
 
     def efforts(self, arrays: Any, rows: int, k: int) -> Iterator[int]:
         most = min(rows, max(4096, rows // 32, 16 * k))  # past this, an exact search is quicker

@@ -1,29 +1,31 @@
-"""The plain scan: every allowed row gets its exact distance. It serves any metric, and needs nothing built."""
+"""The walks that need nothing built, and serve any metric: over all rows, and over those that a filter lists."""
 
 import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.indexes.structure import Walk
-from cbindex.kernels.collector import SCAN_RUN, Collector
+from cbindex.kernels.collector import FILTER, SCAN_RUN, Collector
 from cbindex.kernels.jit import inline, kernel
+from cbindex.kernels.selection import LISTED_COUNT, listed_row, word
 from cbindex.kernels.structs import Struct
 
 # Rows stay in cache while every query of the batch reads them: in the first level, or if they are wide in the second.
 _FIRST_LEVEL = 1 << 14  # bytes
 _SECOND_LEVEL = 1 << 17
-_SHORT_RUN = 32  # rows: a shorter run would fit a faster cache, but not repay the call that measures it
-_LOOKAHEAD = 8  # rows that are prefetched: more hide more latency, up to what the CPU keeps in flight
+_SHORT_RUN = 32
+_LISTED_RUN = 128
 
 
-class Chosen(Struct):
-    rows: Array  # int64; empty means all
-    near: Array  # see `Collector.scan`
+class Scratch(Struct):
+    values: Array
 
 
-def scan(allowed: Array | None) -> Walk:
-    few = allowed is not None and 2 * np.count_nonzero(allowed) < len(allowed)
-    rows = np.flatnonzero(allowed) if allowed is not None and few else np.empty(0, np.int64)
-    return Walk(_scan, Chosen(rows, np.empty((SCAN_RUN + 1, 2))))
+def scan() -> Walk:
+    return Walk(_scan, Scratch(np.empty((SCAN_RUN + 1, 2))))
+
+
+def scan_listed() -> Walk:
+    return Walk(_scan_listed, Scratch(np.empty(_LISTED_RUN, np.int32)))
 
 
 @inline
@@ -36,21 +38,36 @@ def longest_run(shift: int, stride: int) -> int:
 
 
 @kernel
-def _scan(chosen: Chosen, found: Collector) -> None:
-    rows = chosen.rows
-    stored = found.rows
-    run = longest_run(stored.shift, stored.stride)
-    total = len(rows) or stored.count
+def _scan(scratch: Scratch, found: Collector) -> None:
+    run = longest_run(found.rows.shift, found.rows.stride)
+    total = found.extent()
     last = 0
     while last < total:
         # Runs start short and double, since a run is screened by the bound that the earlier ones have left.
-        first, last = last, min(last + min(max(last, _SHORT_RUN // 2), run), total)
+        first = last
+        last = min(first + min(max(first, _SHORT_RUN // 2), run), total)
         for q in range(found.size()):
-            if not len(rows):
-                found.scan(q, first, last - first, chosen.near)
-                continue
-            for place in range(first, last):
-                if q == 0:
-                    found.expect(rows[min(place + _LOOKAHEAD, total - 1)])
-                found.offer(q, rows[place])
+            found.scan(q, first, last - first, scratch.values)
     found.count(total * found.size(), 0)
+
+
+@kernel
+def _scan_listed(scratch: Scratch, found: Collector) -> None:
+    rows = scratch.values
+    program = found.results.tally[FILTER]
+    listed = word(program, LISTED_COUNT)
+    ahead = found.lookahead()
+    place = 0
+    while place < listed:
+        count = 0
+        while place < listed and count < len(rows):
+            rows[count] = listed_row(program, place)
+            count += rows[count] < found.extent() and found.selects(rows[count])
+            place += 1
+        for q in range(found.size()):
+            for i in range(-ahead, count):
+                if q == 0 and i + ahead < count:
+                    found.expect(rows[i + ahead])
+                if i >= 0:
+                    found.refine(q, rows[i])
+        found.count(count * found.size(), 0)

@@ -71,12 +71,13 @@ class Structure(Parameters):
     """The fields of a subclass are its build parameters."""
 
     name: ClassVar[str]
+    version: ClassVar[int] = 1  # raise it when what is stored changes: stores then build the index again
     Arrays: ClassVar[type[Struct]]  # what `build` returns
     Model: ClassVar[type[Struct] | None] = None  # what `fit` returns
     Search: ClassVar[type[Parameters]] = Parameters
     effort: ClassVar[str | None] = None  # the int | None field of Search that trades time for recall
-    # How steeply its safety margin grows with the siblings that stored rows have. None calibrates it with them hidden.
-    wariness: ClassVar[float | None] = 1.6
+    # The power by which its safety margin grows with the siblings of stored rows. None calibrates with them hidden.
+    margin_power: ClassVar[float | None] = 1.6
     least_rows: ClassVar[int] = 16  # a smaller segment is scanned
     takes_sparse: ClassVar[bool] = False
 

@@ -9,10 +9,17 @@ import math
 from cbindex.arrays import Array
 from cbindex.kernels.jit import Bound, inline, routine
 from cbindex.kernels.memory import LINE, address_of, call, call_python, prefetch_bytes
+from cbindex.kernels.selection import Deletions, passes
 from cbindex.kernels.sparse import SparseRows
 from cbindex.kernels.structs import Struct
 
-SIZE, ROWS, REFINED, NODES, FOUND = range(5)  # places in `Results.tally`
+# Places in `HitBuffers.tally`: what a call has done,
+ROWS, REFINED, NODES, APPROXIMATE, FOUND = range(5)
+# what it was asked: how many queries, and the stamp of the last write that it sees,
+SIZE, STAMP = range(5, 7)
+# and of the segment in hand: its rows, the address of its filter or 0, and whether `admits` can say no.
+EXTENT, FILTER, RESTRICTED = range(7, 10)
+TALLY = 16  # two cache lines, which no other thread writes
 ROW_BITS = 32  # a position is (segment << ROW_BITS | row), so positions order by insertion
 SCAN_RUN = 1024  # rows measured in one call, at most
 _FEW_HITS = 32
@@ -30,10 +37,10 @@ class Queries(Struct):
     terms: SparseRows  # float64 values; empty if the queries are dense
     slacks: Array  # float64 (capacity,): covers the rounding of the map into that space
     chord: bool  # the distance in the space is sqrt(2 d), as for cosine, rather than d itself
-    hidden: Array  # int32 (capacity, n): rows that each query must not see, for calibration
+    hidden: Array  # int32 (capacity, n): ascending rows that each query must not see, for calibration
 
 
-class Results(Struct):
+class HitBuffers(Struct):
     """The hits so far: a max-heap of k per query, or for a range (k = 0) one list with an owner for each hit."""
 
     k: int
@@ -43,13 +50,13 @@ class Results(Struct):
     counts: Array  # int64 (capacity,)
     bounds: Array  # float64 (capacity,): the k-th distance, or the radius
     reaches: Array  # float64 (capacity,): the bound in the metric's space, rounded up
+    surplus: Array  # float64 (capacity,): how many more neighbours are refused near each query than was planned for
     tally: Array  # int64
 
 
 class StoredRows(Struct):
     """A segment's rows, in chunks of 2**shift that are fetched and verified when first touched."""
 
-    count: int
     shift: int
     stride: int  # bytes per row; 0 for sparse rows
     chunks: Array  # int64 addresses; 0 until fetched
@@ -60,10 +67,12 @@ class Collector(Struct):
     """One segment's side of a search. `q` numbers a query of the batch, and `row` a row of the segment."""
 
     queries: Queries
-    results: Results
+    results: HitBuffers
     rows: StoredRows
     measure: Bound  # (q, chunk address, first row, count, address of float64 results); see `measure_rows`
-    allowed: Array  # bool (rows,): live and passing the filter; empty if all are
+    deletions: Deletions
+    refusal: float  # what a refused row adds to its query's surplus
+    admission: float  # and what an admitted one does, which is negative
     base: int  # the position of row 0
     measured: Array  # float64 (1,)
 
@@ -71,6 +80,11 @@ class Collector(Struct):
     def size(self) -> int:
         """How many queries this batch holds."""
         return int(self.results.tally[SIZE])
+
+    @inline
+    def extent(self) -> int:
+        """How many rows the segment has. The newest one grows between calls."""
+        return int(self.results.tally[EXTENT])
 
     @inline
     def reach(self, q: int) -> float:
@@ -86,17 +100,24 @@ class Collector(Struct):
     @inline
     def restricts(self) -> bool:
         """Whether `admits` can say no."""
-        return len(self.allowed) > 0 or self.queries.hidden.shape[1] > 0
+        return bool(self.results.tally[RESTRICTED])
 
     @inline
     def admits(self, q: int, row: int) -> bool:
-        if len(self.allowed) and not self.allowed[row]:
-            return False
-        hidden = self.queries.hidden
-        place = hidden.shape[1]
-        while place and hidden[q, place - 1] != row:
-            place -= 1
-        return not place
+        """Whether the row is live and passes the filter. Ask only of rows that come near the query."""
+        return not self.restricts() or self._judge(q, row)
+
+    @routine
+    def _judge(self, q: int, row: int) -> bool:
+        admitted = self.selects(row) and not _holds(self.queries.hidden, q, row)
+        self.results.surplus[q] += self.admission if admitted else self.refusal
+        return admitted
+
+    @inline
+    def selects(self, row: int) -> bool:
+        """`admits`, for all queries at once."""
+        tally = self.results.tally
+        return (not tally[FILTER] or passes(tally[FILTER], row)) and not self.deletions.hides(row, tally[STAMP])
 
     @inline
     def offer(self, q: int, row: int) -> None:
@@ -137,7 +158,8 @@ class Collector(Struct):
         near[0, 0] = self.results.bounds[q]
         self._measure(q, first, count, near)
         for place in range(1, int(near[0, 1]) + 1):
-            distance, row = near[place, 0], int(near[place, 1])
+            distance = near[place, 0]
+            row = int(near[place, 1])
             if distance <= self.results.bounds[q] and self.admits(q, row):
                 self.accept(q, row, distance)
 
@@ -155,17 +177,25 @@ class Collector(Struct):
     @routine
     def accept(self, q: int, row: int, distance: float) -> None:
         """Take an admitted row whose exact distance is known, and is at most the query's bound."""
-        results, position = self.results, self.base + row
-        k, count = results.k, results.counts[q]
-        distances, positions, heap = results.distances, results.positions, q * results.k
+        results = self.results
+        position = self.base + row
+        k = results.k
+        count = results.counts[q]
+        distances = results.distances
+        positions = results.positions
+        heap = q * results.k
         if not k:
             place = results.tally[FOUND]
-            results.tally[FOUND], results.counts[q] = place + 1, count + 1
+            results.tally[FOUND] = place + 1
+            results.counts[q] = count + 1
             if place < len(distances):  # past that it only counts, and the caller comes back with more room
-                distances[place], positions[place], results.owners[place] = distance, position, q
+                distances[place] = distance
+                positions[place] = position
+                results.owners[place] = q
             return
         if count < k:
-            distances[heap + count], positions[heap + count] = distance, position
+            distances[heap + count] = distance
+            positions[heap + count] = position
             results.counts[q] = count + 1
             if count + 1 < k:
                 return
@@ -176,47 +206,68 @@ class Collector(Struct):
 
 
 @inline
+def _holds(ascending: Array, q: int, row: int) -> bool:
+    low = 0
+    high = ascending.shape[1]
+    while low < high:
+        middle = (low + high) // 2
+        if ascending[q, middle] < row:
+            low = middle + 1
+        else:
+            high = middle
+    return bool(low < ascending.shape[1] and ascending[q, low] == row)
+
+
+@inline
 def in_space(queries: Queries, distance: float) -> float:
     return math.sqrt(2 * max(distance, 0.0) + 1e-13) if queries.chord else distance
 
 
 @inline
-def set_bound(queries: Queries, results: Results, q: int, bound: float) -> None:
+def set_bound(queries: Queries, results: HitBuffers, q: int, bound: float) -> None:
     reach = in_space(queries, bound)
-    results.bounds[q], results.reaches[q] = bound, reach + abs(reach) * 1e-10 + queries.slacks[q]
+    results.bounds[q] = bound
+    results.reaches[q] = reach + abs(reach) * 1e-10 + queries.slacks[q]
 
 
 @routine
-def sink(results: Results, heap: int, size: int, place: int, distance: float, position: int) -> None:
+def sink(results: HitBuffers, heap: int, size: int, place: int, distance: float, position: int) -> None:
     """Put a hit at `place` of the max-heap that starts at `heap`, and move it down to where it belongs."""
-    distances, positions = results.distances, results.positions
+    distances = results.distances
+    positions = results.positions
     while 2 * place + 1 < size:
-        left, right = heap + 2 * place + 1, heap + min(2 * place + 2, size - 1)
+        left = heap + 2 * place + 1
+        right = heap + min(2 * place + 2, size - 1)
         tied = distances[right] == distances[left]
         child = left + ((distances[right] > distances[left]) | (tied & (positions[right] > positions[left])))
         if distances[child] < distance or (distances[child] == distance and positions[child] < position):
             break
-        distances[heap + place], positions[heap + place] = distances[child], positions[child]
+        distances[heap + place] = distances[child]
+        positions[heap + place] = positions[child]
         place = child - heap
-    distances[heap + place], positions[heap + place] = distance, position
+    distances[heap + place] = distance
+    positions[heap + place] = position
 
 
 @inline
-def heapify(results: Results, heap: int, size: int) -> None:
+def heapify(results: HitBuffers, heap: int, size: int) -> None:
     for place in range(size // 2 - 1, -1, -1):
         sink(results, heap, size, place, results.distances[heap + place], results.positions[heap + place])
 
 
 @routine
-def sort_heap(results: Results, heap: int, size: int) -> None:
+def sort_heap(results: HitBuffers, heap: int, size: int) -> None:
     """Turn a heap into ascending order."""
-    distances, positions = results.distances, results.positions
+    distances = results.distances
+    positions = results.positions
     if size <= _FEW_HITS:
         _sort_few(distances, positions, heap, heap + size - 1)
         return
     for last in range(size - 1, 0, -1):
-        distance, position = distances[heap + last], positions[heap + last]
-        distances[heap + last], positions[heap + last] = distances[heap], positions[heap]
+        distance = distances[heap + last]
+        position = positions[heap + last]
+        distances[heap + last] = distances[heap]
+        positions[heap + last] = positions[heap]
         sink(results, heap, last, 0, distance, position)
 
 
@@ -227,8 +278,12 @@ def _sort_few(distances: Array, positions: Array, first: int, last: int) -> None
         distances[first + step], distances[last - step] = distances[last - step], distances[first + step]
         positions[first + step], positions[last - step] = positions[last - step], positions[first + step]
     for end in range(first + 1, last + 1):
-        distance, position, place = distances[end], positions[end], end
+        distance = distances[end]
+        position = positions[end]
+        place = end
         while place > first and (distances[place - 1], positions[place - 1]) > (distance, position):
-            distances[place], positions[place] = distances[place - 1], positions[place - 1]
+            distances[place] = distances[place - 1]
+            positions[place] = positions[place - 1]
             place -= 1
-        distances[place], positions[place] = distance, position
+        distances[place] = distance
+        positions[place] = position

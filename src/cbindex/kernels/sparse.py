@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cbindex.arrays import Array, Sparse
+from cbindex.errors import InputError
 from cbindex.kernels.structs import Struct
 
 
@@ -20,6 +21,8 @@ class SparseRows(Struct):
     @classmethod
     def from_csr(cls, matrix: Sparse, payloads: Array | None = None) -> "SparseRows":
         """`payloads` has a row of bytes for each element of `matrix.data`."""
+        if getattr(matrix, "format", None) != "csr":
+            raise InputError(f"from_csr takes a scipy CSR matrix, not {type(matrix).__name__}; convert it with tocsr()")
         payloads = np.empty((matrix.nnz, 0), np.uint8) if payloads is None else np.ascontiguousarray(payloads)
         starts = matrix.indptr.astype(np.int64)
         columns = matrix.indices.astype(np.int32)
@@ -53,7 +56,8 @@ class SparseRows(Struct):
 
     def __getitem__(self, rows: slice | Array) -> "SparseRows":
         """A run of rows, or the rows with these numbers."""
-        first, last = self.starts[:-1][rows], self.starts[1:][rows]
+        first = self.starts[:-1][rows]
+        last = self.starts[1:][rows]
         starts = starts_of(last - first)
         entries: slice | Array
         if isinstance(rows, slice) and rows.step is None and len(first):

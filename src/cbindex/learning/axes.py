@@ -1,11 +1,14 @@
 """Principal axes (Hotelling 1933), and the float32 frame in which rows are coded."""
 
-from contextlib import AbstractContextManager
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import numpy as np
 
+from cbindex import forking
 from cbindex.arrays import Array
 from cbindex.kernels.jit import inline, kernel
 from cbindex.kernels.memory import address_of, aligned
@@ -19,6 +22,9 @@ _OUTLYING = 8  # times the median distance from the median
 _FARTHEST = 1e26  # squared norms up to this are safe in float32
 _WIDEST_ROTATED = 2048  # past this, a full rotation costs more than it saves
 
+_limiting = threading.RLock()  # the limit is the whole process's: two threads at once would never lift it
+forking.guard(lambda held: held.enter_context(_limiting))
+
 
 @cache
 def _blas() -> Any:
@@ -27,9 +33,11 @@ def _blas() -> Any:
     return ThreadpoolController()
 
 
-def one_blas_thread() -> AbstractContextManager[Any]:
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
     """LAPACK's results vary with its thread count, and an index must not."""
-    return _blas().limit(limits=1, user_api="blas")  # type: ignore[no-any-return]
+    with _limiting, _blas().limit(limits=1, user_api="blas"):
+        yield
 
 
 def without_outliers(sample: Array) -> Array:
@@ -102,11 +110,16 @@ class CoordinateFrame(Struct):
     def fit(cls, sample: Array, random: np.random.Generator) -> "CoordinateFrame":
         centring, centred = Centring.fit(sample)
         count, dim = centred.shape
-        levels, width = shape_for(dim)
         if dim > min(_WIDEST_ROTATED, 2 * count):
-            return cls(centring, np.empty((0, dim, PANEL), np.float32), np.full(levels, 1 / levels), width)
+            return cls.unrotated(centring)
         variances, axes = principal_axes(centred)
-        return cls.of_axes(centring, axes, variances, width, random)
+        return cls.of_axes(centring, axes, variances, shape_for(dim)[1], random)
+
+    @classmethod
+    def unrotated(cls, centring: Centring) -> "CoordinateFrame":
+        dim = len(centring.mean)
+        levels, width = shape_for(dim)
+        return cls(centring, np.empty((0, dim, PANEL), np.float32), np.full(levels, 1 / levels), width)
 
     @classmethod
     def of_axes(

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from threading import get_ident
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import lmdb
 
@@ -28,6 +28,13 @@ Result = TypeVar("Result")
 _IDLE_CHECK = 0.1  # seconds for which an idle reader may keep pages from being reused
 
 
+class Lease(Protocol):
+    """Keeps a snapshot pinned for as long as its user likes, so the map cannot wait for it."""
+
+    def evict(self) -> None:
+        """Save what is still needed, and unpin."""
+
+
 class Environment:
     """Get one from `registry.acquire`."""
 
@@ -39,6 +46,7 @@ class Environment:
         self.tidy: tuple[int, int] | None = None  # the `state` after our last write, if nothing was staged then
         self._why_guest: str | None = None
         self._readonly = readonly
+        self.leases: weakref.WeakSet[Lease] = weakref.WeakSet()
         self._durable = durable
         self._mapping = 0
         self._file: DataFile | None = None
@@ -134,10 +142,6 @@ class Environment:
 
     def keys(self, snapshot: Snapshot, prefix: bytes) -> list[bytes]:
         return snapshot.keys(prefix, prefix)
-
-    def items(self, snapshot: Snapshot, start_key: bytes, prefix: bytes) -> list[tuple[bytes, Array]]:
-        """The records whose keys have the prefix, in order from `start_key` on."""
-        return [(key, values.decode(key, value)) for key, value in snapshot.entries(start_key, prefix)]
 
     def view(self, bundle: str, name: str) -> Array:
         """An array in place. The caller has pinned some snapshot that holds it; being immutable, any will do."""
@@ -237,6 +241,8 @@ class Environment:
             self._map(extra)
 
     def _unmap(self) -> None:
+        for lease in list(self.leases):
+            lease.evict()
         for snapshot in self._snapshots.copy():
             while get_ident() in snapshot.pins:  # left behind by a Ctrl-C that came at just the wrong moment
                 snapshot.pins.remove(get_ident())

@@ -13,7 +13,7 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.errors import DamagedStoreError, InputError, StoreError
-from cbindex.storage import marks, migrations, registry, transaction, values
+from cbindex.storage import migrations, registry, transaction, values
 from cbindex.storage.environment import Environment
 from cbindex.storage.mdb.datafile import DATA_FILE
 from cbindex.storage.mdb.readers import LOCK_FILE
@@ -36,6 +36,7 @@ class Folder:
         self.readonly = readonly
         self.is_open = True
         self._has_written = False
+        self.is_temporary = path is None
         temporary_of = os.getpid() if path is None else None
         self._abandon = weakref.finalize(self, _abandon, self.environment, temporary_of)
         try:
@@ -46,7 +47,7 @@ class Folder:
 
     def _check_format(self, create: bool) -> None:
         if create and self.read(values.FORMAT_KEY) is None and not self.names(b""):
-            self._check_writable()
+            self.check_writable()
             with transaction.writing(self.environment, lambda _: None) as pending:
                 pending.put(values.FORMAT_KEY, np.array([migrations.FORMAT_VERSION]))
         try:
@@ -72,7 +73,7 @@ class Folder:
 
     def writing(self, cancelled: threading.Event | None = None) -> AbstractContextManager[transaction.Transaction]:
         """A transaction. Setting `cancelled` ends the wait for other writers with a `CancelledError`."""
-        self._check_writable()
+        self.check_writable()
         return transaction.writing(self.environment, self._prepare_write, cancelled)
 
     def _prepare_write(self, pending: transaction.Transaction) -> None:
@@ -83,17 +84,13 @@ class Folder:
 
     def staging(self, wait: bool, cancelled: threading.Event | None = None) -> AbstractContextManager[Stage | None]:
         """A place to write bundles while others write too. None if there is one already, unless we `wait` for it."""
-        self._check_writable()
+        self.check_writable()
         cancelled = cancelled or threading.Event()
         if pending := transaction.current(self.environment):
             return nullcontext(pending.stage(cancelled))
         return staging(self.environment, wait, cancelled)
 
-    def sweep(self) -> None:
-        """Erase all dropped bundles now. Otherwise they go as their space is needed."""
-        marks.sweep(self.environment)
-
-    def _check_writable(self) -> None:
+    def check_writable(self) -> None:
         self.check_open()
         if self.readonly:
             raise StoreError(f"{self.environment.folder} was opened read-only; open it without readonly=True to write")

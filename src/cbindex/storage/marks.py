@@ -6,7 +6,6 @@ A dropped bundle is erased only as its space is needed. LMDB would scatter small
 and then search for seconds, with writers waiting, before it found room there for an array.
 """
 
-import sys
 from collections.abc import Collection, Iterable
 from threading import get_ident
 from typing import Any
@@ -80,10 +79,6 @@ def make_room(environment: Environment, size: int) -> None:
     """Before a large commit, since LMDB reuses pages only from the second commit after the one that frees them."""
     while size > _RESERVE // 2 and environment.commit(lambda lmdb: erase_some(environment, lmdb, room=size), 0):
         pass
-
-
-def sweep(environment: Environment) -> None:
-    make_room(environment, sys.maxsize)
 
 
 def drop_orphans(environment: Environment, owner: bytes) -> None:

@@ -51,11 +51,6 @@ class Transaction:
     def keys(self, prefix: bytes) -> list[bytes]:
         return self._keys(prefix, prefix, None)
 
-    def items(self, start_key: bytes, prefix: bytes) -> list[tuple[bytes, Array]]:
-        """The records whose keys have the prefix, in order from `start_key` on."""
-        keys = self._keys(max(start_key, prefix), prefix, None)
-        return [(key, array) for key in keys if (array := self.read(key)) is not None]
-
     def _keys(self, start: bytes, prefix: bytes, stop: bytes | None) -> list[bytes]:
         snapshot = self._environment.pin()
         try:
@@ -82,6 +77,9 @@ class Transaction:
 
     def changes(self, key: bytes) -> bool:
         return key in self._records
+
+    def has_written(self, bundle: str) -> bool:
+        return bundle in self._places
 
     def put(self, key: bytes, value: Array | None) -> None:
         """Set a record, or with None delete it. The array must not change afterwards."""

@@ -16,6 +16,7 @@ from cbindex.storage.mdb.pages import PAGE_HEADER
 FORMAT_KEY = b"format"
 DROPPED = b"x/"
 MANIFESTS, BLOBS, ARRAYS, STAGED = b"m/", b"b/", b"a/", b"s/"  # key prefixes
+LOGS = b"l/"
 LONGEST_NAME = 500  # bytes; LMDB's keys end at 511
 
 # LMDB starts a large value 16 bytes into a page, so this header puts its data on a cache line.

@@ -115,3 +115,37 @@ def test_filters_pass_the_rows_that_plain_python_does(seed, tmp_path):
             where = some_filter(rng, records)
             expected = [row for row, record in enumerate(records) if row % 10 and passes(record, where)]
             assert collection.ids(where).tolist() == expected, where
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_filters_follow_writes_merges_and_reopening(seed, tmp_path):
+    rng = random.Random(seed)
+    model = {}
+    collection = cbindex.create(tmp_path / "s.cbi", 1, auto_index=False)
+    for step in range(60):
+        ids = rng.sample(range(600), rng.choice([1, 1, 3, 40, 300]))
+        records = [some_dict(rng, 2) for _ in ids]
+        action = rng.choice(["upsert"] * 4 + ["update"] * 3 + ["delete", "optimize", "reopen"]) if step else "upsert"
+        if action in ("upsert", "delete"):
+            model = {key: record for key, record in model.items() if key not in ids}
+        if action == "upsert":
+            collection.upsert([[key] for key in ids], ids, records)
+            model |= zip(ids, records, strict=True)
+        elif action == "update":
+            changes = {key: record for key, record in zip(ids, records, strict=True) if key in model}
+            collection.update(list(changes), list(changes.values()))
+            for key, change in changes.items():
+                model[key] = {n: v for n, v in (model[key] | change).items() if n not in change or v is not None}
+        elif action == "delete":
+            collection.delete(ids)
+        elif action == "optimize":
+            collection.optimize()
+        else:
+            collection.close()
+            collection = cbindex.open(collection.path)
+        for _ in range(8):
+            where = some_filter(rng, [*model.values(), {}])
+            expected = [key for key, record in model.items() if passes(record, where)]
+            assert collection.ids(where).tolist() == expected, where
+            assert collection.search([-1.0], 5, where=where).ids.tolist() == sorted(expected)[:5], where
+    collection.close()

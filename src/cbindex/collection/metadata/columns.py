@@ -1,10 +1,12 @@
 """Metadata by column: each field is a sorted list of its distinct values, and a code per row."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+import heapq
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from enum import Enum
 from functools import lru_cache
-from typing import Any, TypeVar
+from itertools import repeat
+from typing import Any
 
 import numpy as np
 
@@ -13,30 +15,21 @@ from cbindex.arrays import Array
 from cbindex.collection.metadata.keys import UNSTORABLE, Key, key_of, plain, value_of
 from cbindex.errors import InputError
 
-Derived = TypeVar("Derived")
-
 _Mark = Enum("_Mark", "ABSENT")  # unlike a bare object, it is still itself in another process
 ABSENT: Any = _Mark.ABSENT  # in a field's values, where a row lacks it
 _SCALARS = {bool, int, float, str, type(None), _Mark}
 _REMEMBERED_VALUES = 1 << 12  # more would speed up fields of more distinct values, and slow down those of no repeats
-_KEPT_TABLES = 32  # for each column; more would spare work when filters name many paths, and cost memory
+_RUN_WASTE = 6
 _ONE_ROW = np.frombuffer(bytes(4), np.int32)  # the codes of a single row; read-only, so that all can share them
 
 
 @dataclass(frozen=True)
 class Column:
-    keys: list[Key]
+    keys: Sequence[Key]  # ascending
     codes: Array  # int32 (rows,): a place in `keys`, or -1 where the row lacks the field
-    _tables: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
-    def derived(self, make: Callable[..., Derived], *arguments: Any) -> Derived:
-        """`make(keys, *arguments)`, kept for the next filter that needs it."""
-        table: Derived | None = self._tables.get((make, arguments))
-        if table is None:
-            if len(self._tables) >= _KEPT_TABLES:
-                self._tables.clear()
-            table = self._tables[make, arguments] = make(self.keys, *arguments)
-        return table
+    def __getitem__(self, rows: slice | Array) -> "Column":
+        return Column(self.keys, self.codes[rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,32 +108,62 @@ def column_of(name: str, values: list[Any] | Array) -> Column:
         codes.extend(map(lru_cache(_REMEMBERED_VALUES, typed=True)(code_of) if is_hashable else code_of, values))
     except UNSTORABLE as error:
         raise InputError(f"the field {name!r} of row {len(codes)} cannot be stored: {error}") from None
-    return _joined([Column(list(seen), np.array(codes, np.int32))])
+    return sorted_column(list(seen), np.array(codes, np.int32))
+
+
+def sorted_column(keys: list[Key], codes: Array) -> Column:
+    """From distinct keys in any order."""
+    order = sorted(range(len(keys)), key=keys.__getitem__)
+    ranks = np.full(len(keys) + 1, -1, np.int32)
+    ranks[order] = np.arange(len(keys))
+    return Column([keys[code] for code in order], ranks[codes])
 
 
 def concatenate_columns(tables: Sequence[Mapping[str, Column]], counts: Sequence[int]) -> dict[str, Column]:
+    """Fields that no row has are left out."""
     names = dict.fromkeys(name for table in tables for name in table)
     absent = [Column([], np.full(count, -1, np.int32)) for count in counts]
-    return {
-        name: _joined([table.get(name, none) for table, none in zip(tables, absent, strict=True)]) for name in names
+    columns = {
+        name: joined([table.get(name, none) for table, none in zip(tables, absent, strict=True)]) for name in names
     }
+    return {name: column for name, column in columns.items() if column.keys}
 
 
-def _joined(columns: Sequence[Column]) -> Column:
-    """One column with sorted keys, and only those that some row uses."""
-    keys = sorted({column.keys[code] for column in columns for code in np.unique(column.codes).tolist() if code >= 0})
-    places = {key: place for place, key in enumerate(keys)}
-    codes = []
-    for column in columns:
-        new_codes = [places.get(key, -1) for key in column.keys]
-        codes.append(np.array([*new_codes, -1], np.int32)[column.codes])
+def joined(columns: Sequence[Column]) -> Column:
+    """One column of all their rows, with only the keys that some row uses.
+
+    It merges in Python, since `sorted` would keep the GIL from a foreground thread for seconds.
+    """
+    used = [np.unique(column.codes[column.codes >= 0]).tolist() for column in columns]
+    new_codes = [[-1] * (len(column.keys) + 1) for column in columns]
+    runs = [zip(keys_at(columns[n], codes).values(), repeat(n), codes) for n, codes in enumerate(used)]
+    keys: list[Key] = []
+    for key, number, code in heapq.merge(*runs):
+        if not keys or key != keys[-1]:
+            keys.append(key)
+        new_codes[number][code] = len(keys) - 1
+    codes = [np.array(new, np.int32)[column.codes] for new, column in zip(new_codes, columns, strict=True)]
     return Column(keys, np.concatenate(codes))
 
 
-def records_of(columns: Mapping[str, Column], rows: Array) -> list[dict[str, Any]]:
-    records: list[dict[str, Any]] = [{} for _ in rows]
+def keys_at(column: Column, codes: Sequence[int]) -> dict[int, Key]:
+    """For ascending codes. Stored keys are decoded several times faster in a run than one by one."""
+    if len(codes) < 2 or codes[-1] - codes[0] > _RUN_WASTE * len(codes):
+        return {code: column.keys[code] for code in codes}
+    run = column.keys[codes[0] : codes[-1] + 1]
+    return {code: run[code - codes[0]] for code in codes}
+
+
+def records_at(columns: Mapping[str, Column], rows: Array) -> list[dict[str, Any]]:
+    return records_of({name: column[rows] for name, column in columns.items()}, len(rows))
+
+
+def records_of(columns: Mapping[str, Column], count: int) -> list[dict[str, Any]]:
+    records: list[dict[str, Any]] = [{} for _ in range(count)]
     for name, column in columns.items():
-        for record, code in zip(records, column.codes[rows].tolist(), strict=True):
+        codes = column.codes.tolist()
+        keys = keys_at(column, sorted({*codes} - {-1}))
+        for record, code in zip(records, codes, strict=True):
             if code >= 0:
-                record[name] = value_of(column.keys[code])
+                record[name] = value_of(keys[code])
     return records

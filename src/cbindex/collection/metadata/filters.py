@@ -1,93 +1,89 @@
-"""`where=`: parsed once into a hashable tree, then evaluated on each segment's columns."""
+"""`where=`, parsed into a tree of conditions that any segment can look up in its own indexes."""
 
 import reprlib
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
-
-import numpy as np
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeAlias
 
 from cbindex import limits
 from cbindex.arrays import Array
-from cbindex.collection.metadata.columns import Column
 from cbindex.collection.metadata.keys import UNSTORABLE
-from cbindex.collection.metadata.operators import LISTS, OPERATORS
-from cbindex.collection.metadata.paths import inner_column, splits
-from cbindex.collection.metadata.terms import Term
+from cbindex.collection.metadata.operators import LISTS, OPERATORS, ORDERINGS, Spans, overlap
 from cbindex.errors import InputError
 
-_NO_VALUES = Column([], np.empty(0, np.int32))
+_MAPPINGS = (dict, Mapping)  # dict is the quicker test
+_SCALARS = (str, int, float)
 
 
 class Condition(NamedTuple):
+    """Passes the rows that have a term in any of the spans."""
+
     path: str  # a field's name, or a dotted path into one
-    operator: str  # one of OPERATORS
-    terms: tuple[Term, ...]
+    spans: Spans
+
+
+class Among(NamedTuple):
+    """Passes the rows with these ids."""
+
+    ids: Array
 
 
 class Group(NamedTuple):
     operator: str  # "$and", "$or", or "$not" for the negated "$and"
-    parts: tuple["Condition | Group", ...]
+    parts: "list[Filter]"
 
 
-def parse(where: Any, depth: int = 0) -> Group:
+Filter: TypeAlias = Condition | Among | Group
+
+
+def parse(where: Any, depth: int = 0) -> Filter:
     if depth > limits.FILTER_DEPTH:
         raise InputError(f"where= may nest at most {limits.FILTER_DEPTH} deep")
-    if not isinstance(where, Mapping):
+    if not isinstance(where, _MAPPINGS):
         raise InputError(f"where= must be a dict from field to condition, not {reprlib.repr(where)}")
-    parts: list[Condition | Group] = []
+    parts: list[Filter] = []
     for name, wanted in where.items():
-        if name == "$not":
-            parts.append(Group(name, (parse(wanted, depth + 1),)))
+        if isinstance(name, str) and name[:1] != "$":
+            if isinstance(wanted, _SCALARS) or not isinstance(wanted, _MAPPINGS):
+                parts.append(_condition(name, "in" if isinstance(wanted, LISTS) else "==", wanted))
+            else:
+                parts += _conditions(name, wanted)
+        elif name == "$not":
+            parts.append(Group(name, [parse(wanted, depth + 1)]))
         elif name in ("$and", "$or") and isinstance(wanted, list | tuple):
-            parts.append(Group(name, tuple(parse(part, depth + 1) for part in wanted)))
-        elif not isinstance(name, str) or name.startswith("$"):
-            raise InputError(f"where= takes field names, $and or $or with a list, and $not; {name!r} is none of these")
-        elif isinstance(wanted, Mapping):
-            parts += (_condition(name, operator, operand) for operator, operand in wanted.items())
+            parts.append(Group(name, [parse(part, depth + 1) for part in wanted]))
         else:
-            parts.append(_condition(name, "in" if isinstance(wanted, LISTS) else "==", wanted))
-    return Group("$and", tuple(parts))
+            raise InputError(f"where= takes field names, $and or $or with a list, and $not; {name!r} is none of these")
+    return parts[0] if len(parts) == 1 else Group("$and", parts)
 
 
-def _condition(path: str, operator: Any, operand: Any) -> Condition:
+def _conditions(path: str, operands: Mapping[Any, Any]) -> list[Filter]:
+    """Two bounds become one span, which an index can list however wide each is alone."""
+    parts: list[Filter] = []
+    bounds: Condition | None = None
+    for operator, operand in operands.items():
+        part = _condition(path, operator, operand)
+        if not (operator in ORDERINGS and isinstance(part, Condition)):
+            parts.append(part)
+        elif bounds is None:
+            bounds = part
+        elif bounds.spans.keys() == part.spans.keys():
+            bounds = Condition(path, overlap(bounds.spans, part.spans))
+        else:
+            parts.append(part)
+    return parts if bounds is None else [bounds, *parts]
+
+
+def _condition(path: str, operator: Any, operand: Any) -> Filter:
     if operator not in OPERATORS:
         raise InputError(
             f"unknown operator {operator!r} for the field {path!r}; use {', '.join(OPERATORS)}, "
             f"or '{path}.{operator}' for a field within it"
         )
+    spans_of, negated = OPERATORS[operator]
     try:
-        return Condition(path, operator, OPERATORS[operator].terms(operand))
+        condition = Condition(path, spans_of(operand))
     except UNSTORABLE as error:
         raise InputError(
             f"with {operator!r}, the field {path!r} cannot be compared with {reprlib.repr(operand)}: {error}"
         ) from None
-
-
-def passing(where: Condition | Group, column: Callable[[str], Column | None], rows: int) -> Array:
-    """A bool for each of a segment's rows. `column` gives the segment's column of a name, if it has one."""
-    if isinstance(where, Condition):
-        return _meeting(where, column, rows)
-    combine = np.logical_or if where.operator == "$or" else np.logical_and
-    passed = np.full(rows, where.operator != "$or")
-    for part in where.parts:
-        combine(passed, passing(part, column, rows), out=passed)
-    return ~passed if where.operator == "$not" else passed
-
-
-def _meeting(condition: Condition, column: Callable[[str], Column | None], rows: int) -> Array:
-    matching = OPERATORS[condition.operator].matching
-    passed: Array | None = None
-    for values, codes in reversed(list(_readings(condition.path, column))):
-        matches = matching(values, condition.terms)[codes]
-        passed = matches if passed is None else np.where(codes >= 0, matches, passed)
-    return np.full(rows, matching(_NO_VALUES, condition.terms)[-1]) if passed is None else passed
-
-
-def _readings(path: str, column: Callable[[str], Column | None]) -> Iterator[tuple[Column, Array]]:
-    """For each field that the path may lead into, the best first: the values there, and each row's code among them."""
-    if (whole := column(path)) is not None:
-        yield whole, whole.codes
-    for name, rest in splits(path):
-        if (outer := column(name)) is not None:
-            inner = outer.derived(inner_column, rest)
-            yield inner, np.append(inner.codes, -1)[outer.codes]
+    return Group("$not", [condition]) if negated else condition

@@ -2,11 +2,14 @@
 
 import json
 import math
+from bisect import bisect_left
+from collections.abc import Sequence
 from datetime import date
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from cbindex.arrays import Array
 from cbindex.collection.metadata.dates import date_text, date_texts
 
 NULL, BOOLEAN, NUMBER, TEXT, NESTED = range(5)
@@ -14,6 +17,14 @@ NULL, BOOLEAN, NUMBER, TEXT, NESTED = range(5)
 Key: TypeAlias = tuple[int, Any, bool]
 UNSTORABLE = (TypeError, ValueError, OverflowError, RecursionError)
 
+_TYPES: dict[str, tuple[Any, ...]] = {
+    "null": (NULL,),
+    "boolean": (BOOLEAN,),
+    "number": (NUMBER,),
+    "text": (TEXT,),
+    "list": (NESTED, "["),
+    "dict": (NESTED, "{"),
+}
 _CONVERTED = (np.generic, np.ndarray, date)
 
 
@@ -40,6 +51,13 @@ def value_of(key: Key) -> Any:
     if kind == NESTED:
         return json.loads(value)
     return None if kind == NULL else value
+
+
+def count_types(keys: Sequence[Key], codes: Array) -> dict[str, int]:
+    """How many of the codes lead to each of JSON's types. Keys ascend, so few of them are looked at."""
+    firsts = [bisect_left(keys, start) for start in _TYPES.values()]
+    counts = np.bincount(np.searchsorted(firsts, codes, "right"), minlength=len(firsts) + 1)[1:]
+    return {name: count for name, count in zip(_TYPES, counts.tolist(), strict=True) if count}
 
 
 def plain(value: Any) -> Any:

@@ -1,12 +1,14 @@
 """Dotted paths into nested metadata. A name may hold dots itself, so in each row the longest that leads on wins."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from cbindex import limits
-from cbindex.collection.metadata.columns import ABSENT, Column, column_of
-from cbindex.collection.metadata.keys import NESTED, Key
+from cbindex.collection.metadata.columns import ABSENT, Column, column_of, joined
+from cbindex.collection.metadata.keys import NESTED
 
 
 def splits(path: str) -> Iterator[tuple[str, str]]:
@@ -16,9 +18,21 @@ def splits(path: str) -> Iterator[tuple[str, str]]:
         yield ".".join(parts[:cut]), ".".join(parts[cut:])
 
 
-def inner_column(keys: list[Key], path: str) -> Column:
-    """What the path leads to within each of a column's keys: a column with a row for each key."""
-    return column_of(path, [_follow(json.loads(value), path) if kind == NESTED else ABSENT for kind, value, _ in keys])
+def column_at(path: str, column: Callable[[str], Column | None], rows: int) -> Column:
+    """What the path leads to in each row. `column` gives the column of a field, if there is one."""
+    readings = [whole] if (whole := column(path)) is not None else []
+    readings += (_inner_column(outer, rest) for name, rest in splits(path) if (outer := column(name)) is not None)
+    if len(readings) < 2:
+        return readings[0] if readings else Column([], np.full(rows, -1, np.int32))
+    together = joined(readings)
+    codes = together.codes.reshape(len(readings), rows)
+    return Column(together.keys, codes[np.argmax(codes >= 0, axis=0), np.arange(rows)])
+
+
+def _inner_column(outer: Column, path: str) -> Column:
+    values = [_follow(json.loads(value), path) if kind == NESTED else ABSENT for kind, value, _ in outer.keys]
+    inner = column_of(path, values)
+    return Column(inner.keys, np.append(inner.codes, np.int32(-1))[outer.codes])
 
 
 def _follow(value: Any, path: str) -> Any:

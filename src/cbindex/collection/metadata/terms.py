@@ -1,57 +1,125 @@
 """A value as filters compare it: a term. Two values are equal if their terms are.
 
-So 1 equals 1.0 but not True, the keys of a dict have no order, and a date is the instant that it names. Terms are not
-stored: the tables here lead from them to a column's codes, and are made when a filter first needs them.
+So 1 equals 1.0 but not True, the keys of a dict have no order, and a date is the instant that it names. A *family* is
+one way to draw terms from a column, such as its dates or the items of its lists. Each is indexed when a filter first
+needs it, so a field that nobody filters on costs nothing.
 """
 
 import json
 from bisect import bisect_left
-from collections import defaultdict
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable
+from itertools import chain
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from cbindex.arrays import Array
+from cbindex.collection.metadata.columns import Column, keys_at, sorted_column
 from cbindex.collection.metadata.dates import instant_of
 from cbindex.collection.metadata.keys import BOOLEAN, NESTED, NULL, NUMBER, TEXT, Key
+from cbindex.collection.metadata.postings import FieldIndex
+from cbindex.kernels.sparse import starts_of
+from cbindex.threads import slices
 
-DATE, LIST, DICT = range(NESTED + 1, NESTED + 4)  # kinds of terms, beside those of keys
-Term: TypeAlias = tuple[int, Any]
+DATE = NESTED + 1  # a kind of term, beside those of keys
+_DECODED_TOGETHER = 4096  # lists; more would keep the GIL for longer
+
+Term: TypeAlias = Key  # which it sorts like
+Family: TypeAlias = Callable[[Column], FieldIndex | None]  # None if no row has such a term
 
 
 def term_of(value: Any) -> Term:
     """Of a value that JSON can hold."""
     if isinstance(value, str):
-        instant = instant_of(value)
-        return (TEXT, value) if instant is None else (DATE, instant)
-    if isinstance(value, list):
-        return LIST, tuple(map(term_of, value))
-    if isinstance(value, dict):
-        return DICT, frozenset(zip(value, map(term_of, value.values()), strict=True))
+        instant = instant_of(value) if value[:1].isdigit() else None
+        return (TEXT, value, False) if instant is None else (DATE, instant, False)
+    if isinstance(value, (int, float)):
+        return BOOLEAN if isinstance(value, bool) else NUMBER, value, False
     if value is None:
-        return NULL, 0
-    return BOOLEAN if isinstance(value, bool) else NUMBER, value
+        return NULL, 0, False
+    return NESTED, json.dumps(_canonical(value)), False
 
 
-class Dates(NamedTuple):
-    instants: list[int]  # ascending
-    codes: Array  # of the key that names each
+def _canonical(value: Any) -> Any:
+    if isinstance(value, list):
+        return ["list", *map(_canonical, value)]
+    if isinstance(value, dict):
+        return ["dict", *([name, _canonical(value[name])] for name in sorted(value))]
+    kind, value, _ = term_of(value)
+    return [kind, int(value) if isinstance(value, float) and value.is_integer() else value]
 
 
-def dates_among(keys: list[Key]) -> Dates:
-    starting_with_digit = range(bisect_left(keys, (TEXT, "0")), bisect_left(keys, (TEXT, ":")))
-    instants = {code: instant for code in starting_with_digit if (instant := instant_of(keys[code][1])) is not None}
-    codes = sorted(instants, key=instants.__getitem__)
-    return Dates([instants[code] for code in codes], np.array(codes, np.int32))
+def values(column: Column) -> FieldIndex:
+    """Every value as it is stored. A row that lacks the field has the term -1."""
+    return FieldIndex(list(column.keys), column.codes)
 
 
-def nested_among(keys: list[Key]) -> dict[Term, list[int]]:
-    """For each term, the codes of the lists and dicts that equal it, and of the lists that hold it."""
-    codes = defaultdict(list)
-    for code in range(bisect_left(keys, (NESTED,)), len(keys)):
-        kind, parts = term = term_of(json.loads(keys[code][1]))
-        codes[term].append(code)
-        if kind == LIST:
-            for item in parts:
-                codes[item].append(code)
-    return dict(codes)
+def dates(column: Column) -> FieldIndex | None:
+    instants = _instants(column)
+    return _index_of(column, {code: (DATE, instant, False) for code, instant in instants.items()})
+
+
+def undated(column: Column) -> FieldIndex | None:
+    """The strings that are no dates."""
+    instants = _instants(column)
+    texts = _keys_between(column, (TEXT,), (NESTED,))
+    return _index_of(column, {code: key for code, key in texts.items() if code not in instants})
+
+
+def nested(column: Column) -> FieldIndex | None:
+    """Lists and dicts, each as a whole."""
+    keys = _keys_between(column, (NESTED,), (DATE,))
+    return _index_of(column, {code: term_of(json.loads(text)) for code, (_, text, _) in keys.items()})
+
+
+def items(column: Column) -> FieldIndex | None:
+    """The items of lists."""
+    codes = _codes_between(column, (NESTED, "["), (NESTED, "{"))
+    if not codes:
+        return None
+    numbers: dict[Term, int] = {}
+    texts: dict[str, int] = {}  # tags repeat, and a string's term takes longer to make than to look up
+
+    def number_of(item: Any) -> int:
+        if type(item) is not str:
+            return numbers.setdefault(term_of(item), len(numbers))
+        if item not in texts:
+            texts[item] = numbers.setdefault(term_of(item), len(numbers))
+        return texts[item]
+
+    lengths = np.zeros(len(column.keys) + 1, np.int64)
+    found = []
+    for run in slices(len(codes), _DECODED_TOGETHER):
+        span = slice(codes[run].start, codes[run].stop)
+        lists = json.loads("[" + ",".join(text for _, text, _ in column.keys[span]) + "]")
+        distinct = [set(map(number_of, each)) for each in lists]
+        lengths[span] = list(map(len, distinct))
+        found.append(np.fromiter(chain.from_iterable(distinct), np.int32))
+    by_key = sorted_column(list(numbers), np.concatenate(found))
+    starts = starts_of(lengths[column.codes])
+    shifts = starts_of(lengths)[:-1][column.codes] - starts[:-1]
+    places = np.arange(starts[-1]) + np.repeat(shifts, np.diff(starts))
+    return FieldIndex(list(by_key.keys), by_key.codes[places], starts.astype(np.int32))
+
+
+def _codes_between(column: Column, start: tuple[Any, ...], stop: tuple[Any, ...]) -> range:
+    return range(bisect_left(column.keys, start), bisect_left(column.keys, stop))
+
+
+def _keys_between(column: Column, start: tuple[Any, ...], stop: tuple[Any, ...]) -> dict[int, Key]:
+    return keys_at(column, _codes_between(column, start, stop))
+
+
+def _instants(column: Column) -> dict[int, int]:
+    starting_with_digit = _keys_between(column, (TEXT, "0"), (TEXT, ":")).items()
+    return {code: instant for code, key in starting_with_digit if (instant := instant_of(key[1])) is not None}
+
+
+def _index_of(column: Column, terms: dict[int, Term]) -> FieldIndex | None:
+    """From the terms of some of its codes."""
+    if not terms:
+        return None
+    numbers: dict[Term, int] = {}
+    by_code: Array = np.full(len(column.keys) + 1, -1, np.int32)
+    by_code[list(terms)] = [numbers.setdefault(term, len(numbers)) for term in terms.values()]
+    return values(sorted_column(list(numbers), by_code[column.codes]))

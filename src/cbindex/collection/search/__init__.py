@@ -1,1 +1,5 @@
-"""Answering queries: choosing how each segment is searched, and running that. Start at `searcher`."""
+"""Answering queries on one commit. Start at `calls`, which checks the arguments, and `queries`, which finds the plan.
+
+The `planner` chooses a step for each segment. A `Plan` keeps those steps, and runs them in a `Workspace`, by one call
+of the kernel in `driver`.
+"""

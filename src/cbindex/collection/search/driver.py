@@ -4,63 +4,122 @@ import numpy as np
 
 from cbindex import limits
 from cbindex.arrays import Array
-from cbindex.kernels.collector import FOUND, ROW_BITS, SIZE, Queries, Results, heapify, set_bound, sort_heap
+from cbindex.kernels import collector, selection
+from cbindex.kernels.collector import FOUND, ROW_BITS, HitBuffers, Queries, heapify, set_bound, sort_heap
 from cbindex.kernels.jit import inline, kernel
 from cbindex.kernels.memory import call, read
+from cbindex.kernels.selection import word
 from cbindex.kernels.structs import Struct
 from cbindex.metrics.space import Space
 
 _LARGEST = limits.MAGNITUDE
+_TESTS_PER_DISTANCE = 16  # a filter tests about this many rows in the time of one distance
+
+# The columns of `Program.steps`.
+WALK, STATE, COLLECTOR = range(3)  # addresses: a kernel, and its two arguments
+ROW_COUNT = 3  # -1 for the tail, which grows
+DELETED = 4  # the address of `Deletions.count`
+IS_APPROXIMATE = 5
+LIST_LIMIT = 6  # as many rows as get their distances in the time that the walk takes
+ID_TABLE = 7  # the address of the ids, or 0 if they count up
+FIRST_ID = 8
+STEP_WORDS = 9
 
 
 class Program(Struct):
     queries: Queries
-    results: Results
-    ordered: Results  # where the sorted hits go, with ids for positions; `results` itself for k-NN
+    results: HitBuffers
+    ordered: HitBuffers  # where the sorted hits go, with ids for positions; `results` itself for k-NN
     space: Space
     least: float  # the least value that a query may hold
     narrowed: Array  # uint8 (capacity, dim), for `ByteMeasure`; no columns if no segment uses one
     is_narrow: Array  # bool (capacity,)
-    walks: Array  # int64 (segments searched, 3): the addresses of a kernel, its state and its collector
-    id_tables: Array  # int64 (segments, 2): the address of the ids, or 0 and the first of consecutive ids
+    steps: Array  # int64 (segments, STEP_WORDS), in insertion order
+    order: Array  # int64 (segments,): the largest goes first, and leaves the others a tight bound
+    listing: Array  # int64 (2,): the addresses of the walk over listed rows and of its state
+    tolerance: float  # the surplus beyond which a query must be asked again, with more effort
 
 
 @kernel
-def answer(program: Program, size: int, radius: float) -> int:
-    """Returns the fewest hits that any query got, or ~q if query q is not valid."""
-    queries, results, ordered = program.queries, program.results, program.ordered
+def answer(program: Program, size: int, radius: float, stamp: int, tail_rows: int, filters: int) -> int:
+    """Search the commit with this stamp and tail. `filters` is the address of each segment's program, or 0.
+
+    Returns the fewest hits that any query got, 0 if one must be asked again, or ~q if query q is not valid.
+    """
+    results = program.results
     for place in range(len(results.tally)):
         results.tally[place] = 0
-    results.tally[SIZE] = size
+    results.tally[collector.SIZE] = size
+    results.tally[collector.STAMP] = stamp
     for q in range(size):
-        valid = 0
-        for j in range(queries.given.shape[1]):
-            valid += (queries.given[q, j] >= program.least) & (queries.given[q, j] <= _LARGEST)
-        if valid < queries.given.shape[1]:
+        if not _admit_query(program, q, radius):
             return ~q
-        if valid and program.space.maps():
-            queries.slacks[q] = program.space.embed(queries.given, queries.points, q)
-        program.is_narrow[q] = _narrow(queries.given, program.narrowed, q)
-        results.counts[q] = 0
-        set_bound(queries, results, q, radius)
-    for walk in range(len(program.walks)):
-        call(program.walks[walk, 0], program.walks[walk, 1], program.walks[walk, 2])
+    for number in program.order:
+        _search_segment(program, number, tail_rows, filters)
     if results.tally[FOUND] > len(results.distances):
         return 0
     if not results.k:
-        _group_by_query(results, ordered, size)
-    start, fewest = 0, results.counts[0]
+        _group_by_query(results, program.ordered, size)
+    start = 0
+    fewest = results.counts[0]
     for q in range(size):
         count = results.counts[q]
-        if count != results.k:
-            heapify(ordered, start, count)
-        sort_heap(ordered, start, count)
-        for place in range(start, start + count):
-            segment, row = ordered.positions[place] >> ROW_BITS, ordered.positions[place] & (1 << ROW_BITS) - 1
-            table, first = program.id_tables[segment, 0], program.id_tables[segment, 1]
-            ordered.positions[place] = read(table + 8 * row, ordered.positions) if table else first + row
-        start, fewest = start + (results.k or count), min(fewest, count)
+        _finish_hits(program, start, count)
+        start += results.k or count
+        fewest = min(fewest, 0 if results.surplus[q] > program.tolerance else count)
     return int(fewest)
+
+
+@inline
+def _admit_query(program: Program, q: int, radius: float) -> bool:
+    queries = program.queries
+    valid = 0
+    for j in range(queries.given.shape[1]):
+        valid += (queries.given[q, j] >= program.least) & (queries.given[q, j] <= _LARGEST)
+    if valid < queries.given.shape[1]:
+        return False
+    if valid and program.space.maps():
+        queries.slacks[q] = program.space.embed(queries.given, queries.points, q)
+    program.is_narrow[q] = _narrow(queries.given, program.narrowed, q)
+    program.results.counts[q] = 0
+    program.results.surplus[q] = 0
+    set_bound(queries, program.results, q, radius)
+    return True
+
+
+@inline
+def _search_segment(program: Program, number: int, tail_rows: int, filters: int) -> None:
+    steps = program.steps
+    tally = program.results.tally
+    for _ in range(number if filters else 0):
+        filters += 8 * word(filters, selection.LENGTH)
+    tally[collector.EXTENT] = tail_rows if steps[number, ROW_COUNT] < 0 else steps[number, ROW_COUNT]
+    tally[collector.FILTER] = filters
+    tally[collector.RESTRICTED] = filters | word(steps[number, DELETED], 0) | program.queries.hidden.shape[1]
+    if filters:
+        burden = word(filters, selection.ESTIMATE) + word(filters, selection.LISTED_COUNT) // _TESTS_PER_DISTANCE
+        if burden <= steps[number, LIST_LIMIT]:
+            call(program.listing[0], program.listing[1], steps[number, COLLECTOR])
+            return
+    tally[collector.APPROXIMATE] |= steps[number, IS_APPROXIMATE]
+    call(steps[number, WALK], steps[number, STATE], steps[number, COLLECTOR])
+
+
+@inline
+def _finish_hits(program: Program, start: int, count: int) -> None:
+    """Sort one query's hits, and put ids for their positions."""
+    ordered = program.ordered
+    if count != program.results.k:
+        heapify(ordered, start, count)
+    sort_heap(ordered, start, count)
+    for place in range(start, start + count):
+        segment = ordered.positions[place] >> ROW_BITS
+        row = ordered.positions[place] & (1 << ROW_BITS) - 1
+        table = program.steps[segment, ID_TABLE]
+        if table:
+            ordered.positions[place] = read(table + 8 * row, ordered.positions)
+        else:
+            ordered.positions[place] = program.steps[segment, FIRST_ID] + row
 
 
 @inline
@@ -75,7 +134,7 @@ def _narrow(given: Array, narrowed: Array, q: int) -> bool:
 
 
 @inline
-def _group_by_query(results: Results, ordered: Results, size: int) -> None:
+def _group_by_query(results: HitBuffers, ordered: HitBuffers, size: int) -> None:
     start = 0
     for q in range(size):
         ordered.counts[q] = start
@@ -83,4 +142,5 @@ def _group_by_query(results: Results, ordered: Results, size: int) -> None:
     for hit in range(start):
         place = ordered.counts[results.owners[hit]]
         ordered.counts[results.owners[hit]] = place + 1
-        ordered.distances[place], ordered.positions[place] = results.distances[hit], results.positions[hit]
+        ordered.distances[place] = results.distances[hit]
+        ordered.positions[place] = results.positions[hit]

@@ -6,7 +6,7 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.collection.schema import Schema
-from cbindex.collection.segments.segment import Segment
+from cbindex.collection.segments.rows import Chunks
 from cbindex.indexes.scan import longest_run
 from cbindex.kernels.sparse import SparseRows
 from cbindex.metrics.measures import (
@@ -34,24 +34,24 @@ class Asked(NamedTuple):
     is_narrow: Array
 
 
-def holds_bytes(schema: Schema, metric: Metric, segment: Segment) -> bool:
+def holds_bytes(schema: Schema, metric: Metric, rows: Chunks) -> bool:
     """Whether it takes a `ByteMeasure`."""
-    return metric.name == "l2" and not (metric.space.maps() or schema.sparse) and segment.dtype == "uint8"
+    return metric.name == "l2" and not (metric.space.maps() or schema.sparse) and rows.dtype == "uint8"
 
 
-def measure_for(schema: Schema, metric: Metric, segment: Segment, asked: Asked) -> Measure:
-    layout = np.empty(0, segment.dtype), (1 << segment.shift) - 1
-    if holds_bytes(schema, metric, segment):
+def measure_for(schema: Schema, metric: Metric, rows: Chunks, asked: Asked) -> Measure:
+    layout = np.empty(0, rows.dtype), (1 << rows.shift) - 1
+    if holds_bytes(schema, metric, rows):
         return ByteMeasure(*layout, metric.formula(), asked.dense, asked.narrowed, asked.is_narrow)
     if not schema.sparse:
         dense = (*layout, metric.formula(), asked.dense)
-        screen = screen_for(metric, asked.dense, layout[0], longest_run(segment.stored.shift, segment.stored.stride))
+        screen = screen_for(metric, asked.dense, layout[0], longest_run(rows.stored.shift, rows.stored.stride))
         return ScreenedMeasure(*dense, screen) if screen else DenseMeasure(*dense)
-    sparse = (*layout, segment.starts, asked.terms, metric.scales)
+    sparse = (*layout, rows.starts, asked.terms, metric.scales)
     if metric.name == "asmk":
         return SelectiveMeasure(*sparse, agreement_table(schema.payload))
     if metric.name == "cosine" and schema.dim <= _MOST_TABLED:
         return CosineMeasure(*sparse, np.zeros(schema.dim))
-    longest = int(np.diff(segment.starts).max()) + min(schema.dim, len(asked.terms.columns))
+    longest = rows.longest + min(schema.dim, len(asked.terms.columns))
     union = (*sparse, metric.unscaled_formula(), np.zeros((2, longest)))
     return TableMeasure(*union, np.zeros(schema.dim)) if schema.dim <= _MOST_TABLED else UnionMeasure(*union)

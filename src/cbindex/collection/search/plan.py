@@ -1,139 +1,135 @@
-"""A search made ready to run: each segment's walk, with all the memory that a batch needs."""
+"""A decided search, run on any number of queries: in chunks, on threads, in workspaces that are kept for reuse."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+import time
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from cbindex import limits
 from cbindex.arrays import Array
-from cbindex.collection.schema import Rows, Schema, complaint
-from cbindex.collection.search.driver import Program, answer
-from cbindex.collection.search.measuring import Asked, holds_bytes, measure_for
-from cbindex.collection.segments.segment import Segment
+from cbindex.collection.schema import Rows, Schema
+from cbindex.collection.search.workspace import Room, Scope, Step, Workspace
 from cbindex.errors import InputError
-from cbindex.indexes.structure import Request, Walk
-from cbindex.kernels.collector import FOUND, NODES, ROW_BITS, ROWS, Collector, FetchError, Queries, Results
-from cbindex.kernels.jit import bind
-from cbindex.kernels.memory import aligned
 from cbindex.kernels.sparse import SparseRows
-from cbindex.metrics.measures import measure_rows
 from cbindex.metrics.metric import Metric
+from cbindex.threads import in_parallel, slices
 
-Prepare: TypeAlias = Callable[[Request], Walk]
-
-
-@dataclass(frozen=True)
-class Stage:
-    """How one segment is searched."""
-
-    segment: Segment
-    allowed: Array | None  # a bool per row; None for all
-    prepare: Prepare
-    exact: bool
-    calibrated: bool = False  # its effort was chosen for a recall
-    shared: dict[str, Any] = field(default_factory=dict)
+_MOST_QUERIES = 2048  # in a chunk; more share each read of a list, and take more memory
+_MOST_VALUES = 1 << 21
+_CHUNK_SECONDS = 0.4  # Ctrl-C waits for a chunk
+_THREAD_SECONDS = 2e-4  # the least work that is worth waking a thread for
 
 
-class Room(NamedTuple):
-    """What a plan has space for."""
+class Found(NamedTuple):
+    """Hits of a batch. For k-NN each query has k places, of which `counts` are filled; for a range they are packed."""
 
-    queries: int
-    entries: int = 0  # of sparse queries
-    hits: int = 0  # of a range
-    hidden: int = 0  # rows per query
+    ids: Array
+    distances: Array
+    counts: Array
+    crowded: Array  # a bool per query: whether it met far more refused rows than its effort allows for
+    work: Array  # rows, refined and nodes, as in `Stats`, then whether any walk was approximate
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Found"]) -> "Found":
+        if len(parts) == 1:
+            return parts[0]
+        *per_query, work = zip(*parts, strict=True)
+        ids, distances, counts, crowded = map(np.concatenate, per_query)
+        return cls(ids, distances, counts, crowded, np.sum(work, axis=0))
+
+
+_NOTHING = Found(np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64), np.empty(0, bool), np.zeros(4, np.int64))
 
 
 class Plan:
-    """Serves one thread at a time. `stages` are in insertion order; k is 0 for a range."""
+    """`k` is 0 for a range, and `batch` is about how many queries come at once. See `Program` for `tolerance`."""
 
-    def __init__(self, schema: Schema, metric: Metric, stages: Sequence[Stage], k: int, room: Room) -> None:
-        self._schema, self._metric, self._stages, self.room = schema, metric, stages, room
-        self.queries = self._queries(room)
-        packed = schema.metric == "hamming"
-        self.inbox = aligned((room.queries, schema.width), np.uint8) if packed else self.queries.given
-        columns = schema.dim if any(holds_bytes(schema, metric, stage.segment) for stage in stages) else 0
-        narrowing = aligned((room.queries, columns), np.uint8), np.zeros(room.queries, bool)
-        self._asked = Asked(self.inbox, self.queries.terms, *narrowing)
-        self.results = _results(k, room)
-        self.ordered = self.results if k else _results(k, room)
-        # What the commonest call touches, sliced ahead of time.
-        self.first_query, self.stats = self.inbox[0], self.results.tally[ROWS : NODES + 1]
-        ids, distances = self.ordered.positions[:k], self.ordered.distances[:k]
-        self.first_hits = {1: (ids, distances), 2: (ids[None], distances[None])}  # by the query's ndim
+    def __init__(
+        self, schema: Schema, metric: Metric, steps: Sequence[Step], k: int, batch: int, tolerance: float = np.inf
+    ) -> None:
+        self._new_workspace = partial(Workspace, schema, metric, steps, k, tolerance=tolerance)
+        self._tolerance = tolerance
+        self.k = k
+        self.calibrated = any(step.share is not None for step in steps)
+        width = 0 if schema.sparse else schema.width
+        self._capacity = max(min(batch, _MOST_QUERIES, _MOST_VALUES // (width + 4 * k + 1)), 1)
+        self._pace = 1e-7 + 2e-10 * sum(step.rows.count for step in steps) * (width or 500)  # seconds a query
+        self.idle: list[Workspace] = []
 
-        self._walks = []
-        for number in sorted(range(len(stages)), key=lambda number: -stages[number].segment.count):
-            stage = stages[number]  # the largest goes first, and leaves the others a tight bound
-            walk = stage.prepare(Request(k, room.queries, stage.segment.count, metric, stage.shared))
-            collector = self._collector(stage, number)
-            self._walks.append((bind(walk.kernel, walk.state, collector), collector))
-        walks = [(bound.function, bound.state, collector.address) for bound, collector in self._walks]
-        id_tables = [_id_table(stage.segment, number) for number, stage in enumerate(stages)]
-        least = 0.0 if metric.needs_non_negative else -limits.MAGNITUDE
-        tables = np.array(walks, np.int64).reshape(-1, 3), np.array(id_tables, np.int64).reshape(-1, 2)
-        self._program = Program(self.queries, self.results, self.ordered, metric.space, least, *narrowing, *tables)
-        self._answer, self._address = answer.unchecked(self._program, 0, 0.0), self._program.address
-
-    def _queries(self, room: Room) -> Queries:
-        schema, count = self._schema, room.queries
-        given = aligned((count, 0 if schema.sparse or schema.metric == "hamming" else schema.dim), np.float64)
-        points = aligned(given.shape, np.float64) if self._metric.space.maps() else given
-        entries = (
-            np.zeros(room.entries, np.int32),
-            np.zeros(room.entries),
-            np.zeros((room.entries, schema.payload), np.uint8),
-        )
-        terms = SparseRows(schema.dim, np.zeros(count + 1, np.int64), *entries)
-        hidden = np.zeros((count, room.hidden), np.int32)
-        return Queries(given, points, terms, np.zeros(count), schema.metric == "cosine", hidden)
-
-    def _collector(self, stage: Stage, number: int) -> Collector:
-        measure = bind(measure_rows, measure_for(self._schema, self._metric, stage.segment, self._asked), 0, 0, 0, 0, 0)
-        allowed = np.empty(0, bool) if stage.allowed is None else stage.allowed
-        rows, base = stage.segment.stored, number << ROW_BITS
-        return Collector(self.queries, self.results, rows, measure, allowed, base, np.zeros(1))
-
-    def load(self, rows: Rows) -> None:
-        if isinstance(rows, SparseRows):
-            terms, entries = self.queries.terms, len(rows.columns)
-            terms.starts[: len(rows.starts)], terms.columns[:entries] = rows.starts, rows.columns
-            terms.values[:entries], terms.payloads[:entries] = rows.values, rows.payloads
-        else:
-            self.inbox[: len(rows)] = rows
-
-    def run(self, size: int, radius: float = np.inf, first: int = 0) -> int:
-        """Answer the loaded queries, and return the fewest hits of any. Errors number them from `first`."""
+    def _workspace(self, entries: int, hits: int) -> Workspace:
+        """Take one with this much room. Put it back in `idle` after use."""
         try:
-            fewest = self._answer(self._address, size, radius)
-        except FetchError:
-            faults = [stage.segment.fault for stage in self._stages if stage.segment.fault]
-            for stage in self._stages:
-                if isinstance(stage.segment.fault, KeyboardInterrupt):
-                    stage.segment.fault = None
-            raise faults[0] if faults else KeyboardInterrupt() from None
-        if fewest < 0:
-            query = self.inbox[~fewest]
-            value = query[~((query >= self._program.least) & (query <= limits.MAGNITUDE))][0]
-            raise InputError(complaint(f"query row {first + ~fewest}", value, "float64", self._metric))
-        return fewest
+            workspace = self.idle.pop()
+            if workspace.room.entries >= entries and workspace.room.hits >= hits:
+                return workspace
+            entries = max(entries, workspace.room.entries // 2)
+            hits = max(hits, workspace.room.hits)
+        except IndexError:
+            pass
+        hits = 0 if self.k else max(hits, 256 * self._capacity, 4096)
+        return self._new_workspace(Room(self._capacity, 2 * entries, hits))
 
-    @property
-    def range_hits(self) -> int:
-        """How many a range found. If that is more than there is room for, none was kept."""
-        return int(self.results.tally[FOUND])
+    def run(self, rows: Rows, radius: float, scope: Scope, threads: int) -> Found:
+        if not len(rows):
+            return _NOTHING
+        run_chunk = partial(self._run_chunk, rows, radius, scope, [0])
+        if threads == 1 and len(rows) <= self._capacity and len(rows) * self._pace < _CHUNK_SECONDS:
+            return run_chunk(slice(0, len(rows)))
+        parts: list[Found] = []
+        done = 0
+        while left := len(rows) - done:
+            workers = max(min(threads, int(left * self._pace / _THREAD_SECONDS)), 1)
+            most = max(min(self._capacity, int(_CHUNK_SECONDS / self._pace)), 1)
+            count = min(left, 4 * workers * most)  # then the pace is looked at again
+            chunks = -(-count // (most * workers)) * workers
+            spans = [slice(done + span.start, done + span.stop) for span in slices(count, -(-count // chunks))]
+            parts += in_parallel(run_chunk, spans, workers)
+            done += count
+        return Found.concatenate(parts)
+
+    def _run_chunk(self, rows: Rows, radius: float, scope: Scope, hits: list[int], span: slice) -> Found:
+        """`hits` has the number that each chunk of a range has found."""
+        size = span.stop - span.start
+        workspace = self._answered(rows, span, radius, scope)
+        while (needed := workspace.range_hits) > workspace.room.hits:
+            _check_hits(sum(hits) + needed)
+            if not span.start and needed * len(rows) > limits.HITS * size:
+                self._count_hits(rows, radius, scope, size)
+            workspace = self._answered(rows, span, radius, scope, needed + needed // 4)
+        hits.append(needed)
+        _check_hits(sum(hits))
+        used = size * self.k or needed
+        found = Found(
+            workspace.ordered.positions[:used].copy(),
+            workspace.ordered.distances[:used].copy(),
+            workspace.results.counts[:size].copy(),
+            workspace.results.surplus[:size] > self._tolerance,
+            workspace.work.copy(),
+        )
+        self.idle.append(workspace)
+        return found
+
+    def _answered(self, rows: Rows, span: slice, radius: float, scope: Scope, hits: int = 0) -> Workspace:
+        chunk = rows[span]
+        workspace = self._workspace(len(chunk.columns) if isinstance(chunk, SparseRows) else 0, hits)
+        workspace.load(chunk)
+        start = time.perf_counter()
+        workspace.run(len(chunk), radius, *scope, span.start)
+        self._pace = max((time.perf_counter() - start) / len(chunk), 1e-8)
+        return workspace
+
+    def _count_hits(self, rows: Rows, radius: float, scope: Scope, size: int) -> None:
+        """A workspace counts the hits that it has no room for, so a range can be refused before it takes gigabytes."""
+        total = 0
+        for span in slices(len(rows), size):
+            workspace = self._answered(rows, span, radius, scope)
+            total += workspace.range_hits
+            _check_hits(total)
+            self.idle.append(workspace)
 
 
-def _results(k: int, room: Room) -> Results:
-    size = k * room.queries or room.hits
-    hits = np.empty(size), np.empty(size, np.int64), np.empty(room.hits, np.int32)
-    per_query = np.zeros(room.queries, np.int64), np.zeros(room.queries), np.zeros(room.queries)
-    return Results(k, *hits, *per_query, aligned((8,), np.int64))  # a line of its own, which no other thread writes
-
-
-def _id_table(segment: Segment, number: int) -> tuple[int, int]:
-    """Strings are looked up afterwards, so for them the driver gives back the position."""
-    if segment.id_table is None:
-        return 0, segment.first_id
-    return (0, number << ROW_BITS) if segment.id_table.dtype == object else (segment.id_table.ctypes.data, 0)
+def _check_hits(count: int) -> None:
+    if count > limits.HITS:
+        raise InputError(f"this range holds over {limits.HITS:,} hits; use a smaller radius or fewer queries")

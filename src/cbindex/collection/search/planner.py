@@ -2,176 +2,173 @@
 
 import dataclasses
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cbindex.arrays import Array
-from cbindex.collection.metadata.filters import Group
-from cbindex.collection.recall.calibration import Calibration
-from cbindex.collection.search.plan import Stage
-from cbindex.collection.segments.manifest import AUTOMATIC, Manifest, SegmentEntry
-from cbindex.collection.segments.segment import Shelf
+from cbindex.collection.search.workspace import Step
+from cbindex.collection.segments.manifest import AUTOMATIC, Manifest
+from cbindex.collection.segments.segment import Segment, StoredSegment
+from cbindex.collection.segments.tail import Tail
+from cbindex.collection.segments.walks import SegmentIndex, WalkPool
+from cbindex.collection.view import View
 from cbindex.errors import InputError
 from cbindex.indexes.registry import structure_named
 from cbindex.indexes.scan import scan
 from cbindex.indexes.structure import Structure, Work
 
 DEFAULT_RECALL = 0.9  # of an approximate structure that is named with no effort and no recall
+RARITY_STEP = 2**0.5  # filters whose shares differ by less than this may have one plan
 _SCATTER = 0.4  # the rank of the k-th row that passes a filter varies, and the high ranks cost more than the low save
-_FEW_ROWS = 64  # a filter that passes no more is always met by a scan
+_FEW_ROWS = 64  # so few are scanned, even if an index is named
+_TAIL_SPEEDUP = 12  # of a walk over the tail, against a distance for each of its rows
 
 
 class Question(NamedTuple):
-    """All that decides a route. It is hashable, so that routes can be kept."""
+    """All that decides a plan. It is hashable, so that plans can be kept."""
 
     k: int  # 0 for a range
     recall: float | None
     named: str | None  # an index
-    where: Group | None
     settings: tuple[tuple[str, Any], ...]
     batch_bits: int  # the bit length of the number of queries, less one
-    depth: int = 0  # for an approximate range: the hits per query to spend effort for
+    depth: int  # how many neighbours to spend effort for
+    rarity: int  # one row in RARITY_STEP ** rarity passes the filter
 
 
-@dataclass(frozen=True)
-class _Option:
+class _Choice(NamedTuple):
     nanoseconds: float
-    index: str | None = None  # None for a scan
+    on: SegmentIndex | None = None  # None for a scan
     search: Any = None
     calibrated: bool = False
 
 
-@dataclass(frozen=True)
-class _Part:
-    """A segment, and its rows that may be returned."""
+def steps_for(view: View, question: Question) -> list[Step]:
+    """A step for each segment."""
+    name, search = _named(view.manifest, question)
+    steps = []
+    for segment in view.segments:
+        if isinstance(segment, StoredSegment):
+            steps.append(_SegmentPlanner(view, segment, question).step(name, search))
+        elif isinstance(segment, Tail):
+            limit = max(segment.capacity // (2 * _TAIL_SPEEDUP), _FEW_ROWS // 4)
+            steps.append(_step(segment, segment.walks, exact=True, list_limit=limit, grows=True))
+    return steps
 
-    entry: SegmentEntry
-    allowed: Array | None
-    count: int
+
+def _step(segment: Segment, walks: WalkPool, **how: Any) -> Step:
+    ids = segment.ids.table
+    is_text = isinstance(ids, np.ndarray) and ids.dtype == object
+    return Step(segment.rows, segment.deletions, walks, ids=None if is_text else ids, **how)
 
 
-def _is_open(recipe: Structure, search: Any) -> bool:
+def _named(manifest: Manifest, question: Question) -> tuple[str | None, Any]:
+    """The index to use, or None for the planner's choice, and its checked search parameters."""
+    name = question.named
+    indexes = manifest.indexes
+    if name is None or (name == "flat" and name not in indexes):
+        structure_named("flat").Search.from_options(dict(question.settings), "a search without a named index")
+        return None, None
+    if not isinstance(name, str) or not (name in indexes or AUTOMATIC + name in indexes):
+        known = ", ".join(index for index in indexes if not index.startswith(AUTOMATIC)) or "none"
+        raise InputError(f"there is no index {name!r}; make it with create_index. This collection has: {known}")
+    name = name if name in indexes else AUTOMATIC + name
+    structure = indexes[name].recipe()
+    search = structure.Search.from_options(dict(question.settings), f"a search of {structure.name}")
+    has_effort = structure.effort and not structure.is_exact(search) and not _is_open(structure, search)
+    if question.recall is not None and has_effort:
+        given = ", ".join(f"{setting}=" for setting, _ in question.settings)
+        raise InputError(f"pass either recall= or {given}, not both")
+    return name, search
+
+
+def _is_open(structure: Structure, search: Any) -> bool:
     """Whether the effort is left to the planner."""
-    return recipe.needs_effort(search) and getattr(search, recipe.effort or "") is None
+    return structure.needs_effort(search) and getattr(search, structure.effort or "") is None
 
 
-class Planner:
-    def __init__(self, manifest: Manifest, shelf: Shelf) -> None:
-        self._manifest, self._shelf = manifest, shelf
-        self._recipes: dict[str, Structure] = {}
-        self._shared: dict[str, dict[str, Any]] = {}
+class _SegmentPlanner:
+    def __init__(self, view: View, segment: StoredSegment, question: Question) -> None:
+        self._manifest = view.manifest
+        self._segment = segment
+        self._question = question
+        self._rows = segment.entry.rows
+        self._batch = 1 << question.batch_bits
+        self._live = self._rows - int(segment.deletions.count[0])
+        self._share = self._live / self._rows / RARITY_STEP**question.rarity
 
-    def _recipe(self, index: str) -> Structure:
-        if index not in self._recipes:
-            self._recipes[index] = self._manifest.indexes[index].recipe()
-        return self._recipes[index]
+    def step(self, name: str | None, search: Any) -> Step:
+        choice = self._by_name(name, search) if name else self._cheapest()
+        limit = int(choice.nanoseconds / self._refining(self._batch, scattered=True))
+        if choice.on is None:
+            return _step(self._segment, WalkPool(lambda _: scan(), self._rows), exact=True, list_limit=limit)
+        return _step(
+            self._segment,
+            choice.on.walks(choice.search),
+            exact=choice.on.structure.is_exact(choice.search),
+            share=self._share if choice.calibrated else None,
+            list_limit=_FEW_ROWS if name else limit,
+        )
 
-    def stages(self, question: Question) -> tuple[list[Stage], int]:
-        """Also returns how many rows may be returned at all."""
-        index, search = self._named(question)
-        masks = [(entry, self._shelf.allowed(entry, question.where)) for entry in self._manifest.segments]
-        parts = [
-            _Part(entry, mask, entry.rows if mask is None else int(np.count_nonzero(mask))) for entry, mask in masks
-        ]
-        stages = [
-            self._stage(part, self._by_name(part, question, index, search) if index else self._cheapest(part, question))
-            for part in parts
-            if part.count
-        ]
-        return stages, sum(part.count for part in parts)
+    def _by_name(self, name: str, search: Any) -> _Choice:
+        if name not in self._segment.built or (self._live < self._rows and self._live <= _FEW_ROWS):
+            return self._scan()
+        index = self._segment.index(name)
+        if not _is_open(index.structure, search):
+            return _Choice(0, index, search)
+        if index.calibration is not None:
+            recall = self._question.recall or min(DEFAULT_RECALL, index.calibration.best_recall())
+            if choice := self._calibrated(index, search, recall):
+                return choice
+        return min(self._exact(), key=lambda choice: choice.nanoseconds)
 
-    def _named(self, question: Question) -> tuple[str | None, Any]:
-        """The index to use, or None for the planner's choice, and its checked search parameters."""
-        name, indexes = question.named, self._manifest.indexes
-        if name is None or (name == "flat" and name not in indexes):
-            structure_named("flat").Search.from_options(dict(question.settings), "a search without a named index")
-            return None, None
-        if not isinstance(name, str) or not (name in indexes or AUTOMATIC + name in indexes):
-            known = ", ".join(index for index in indexes if not index.startswith(AUTOMATIC)) or "none"
-            raise InputError(f"there is no index {name!r}; make it with create_index. This collection has: {known}")
-        index = name if name in indexes else AUTOMATIC + name
-        recipe = self._recipe(index)
-        search = recipe.Search.from_options(dict(question.settings), f"a search of {recipe.name}")
-        if (
-            question.recall is not None
-            and recipe.effort
-            and not recipe.is_exact(search)
-            and not _is_open(recipe, search)
-        ):
-            given = ", ".join(f"{setting}=" for setting, _ in question.settings)
-            raise InputError(f"pass either recall= or {given}, not both")
-        return index, search
+    def _cheapest(self) -> _Choice:
+        question = self._question
+        choices = list(self._exact())
+        if question.recall is not None and question.named is None:
+            for name in self._automatic(lazy_too=question.k > 0):
+                index = self._segment.index(name)
+                if choice := self._calibrated(index, index.structure.Search(), question.recall):
+                    choices.append(choice)
+        return min(choices, key=lambda choice: choice.nanoseconds)
 
-    def _by_name(self, part: _Part, question: Question, index: str, search: Any) -> _Option:
-        recipe = self._recipe(index)
-        if index not in part.entry.built or (part.allowed is not None and part.count <= _FEW_ROWS):
-            return _Option(0)
-        if not _is_open(recipe, search):
-            return _Option(0, index, search)
-        exact = min(self._exact(part, question), key=lambda option: option.nanoseconds)
-        if (calibration := self._calibration(part, index)) is None:
-            return exact
-        recall = min(DEFAULT_RECALL, calibration.best_recall()) if question.recall is None else question.recall
-        return self._calibrated(part, question, index, search, recall) or exact
+    def _automatic(self, lazy_too: bool) -> list[str]:
+        names = (name for name in self._segment.built if name.startswith(AUTOMATIC))
+        return [name for name in names if lazy_too or not self._manifest.indexes[name].lazy]
 
-    def _cheapest(self, part: _Part, question: Question) -> _Option:
-        options = list(self._exact(part, question))
-        for index in part.entry.built if question.recall is not None and question.named is None else ():
-            if index.startswith(AUTOMATIC) and (question.k or not self._manifest.indexes[index].lazy):
-                option = self._calibrated(part, question, index, self._recipe(index).Search(), question.recall or 0)
-                options += [option] if option else []
-        return min(options, key=lambda option: option.nanoseconds)
+    def _scan(self) -> _Choice:
+        return _Choice(self._rows * self._refining(self._batch, scattered=False))
 
-    def _exact(self, part: _Part, question: Question) -> Iterator[_Option]:
-        batch = 1 << question.batch_bits
-        yield _Option(part.count * self._refining(part, batch, scattered=part.count < part.entry.rows // 8))
-        for index in part.entry.built:
-            if index.startswith(AUTOMATIC) and (search := self._recipe(index).exact_search()) is not None:
-                rows = part.entry.rows
-                work = Work(rows, min(4 * question.k + 10, part.count), rows / 256)
-                yield _Option(self._cost(part, index, work, batch), index, search)
+    def _exact(self) -> Iterator[_Choice]:
+        yield self._scan()
+        for name in self._automatic(lazy_too=False):
+            index = self._segment.index(name)
+            if (search := index.structure.exact_search()) is not None:
+                refined = min(4 * self._question.k + 10, self._share * self._rows)
+                yield _Choice(self._cost(index, Work(self._rows, refined, self._rows / 256)), index, search)
 
-    def _calibration(self, part: _Part, index: str) -> Calibration | None:
-        bundle = part.entry.built[index].calibration
-        return self._shelf.struct(Calibration, bundle) if bundle else None
-
-    def _calibrated(self, part: _Part, question: Question, index: str, search: Any, recall: float) -> _Option | None:
-        if recall == 1 or (calibration := self._calibration(part, index)) is None:
+    def _calibrated(self, index: SegmentIndex, search: Any, recall: float) -> _Choice | None:
+        """Where a share s of the rows is admitted, k neighbours take the effort of somewhat over k / s."""
+        share = self._share
+        if recall == 1 or index.calibration is None or not share:
             return None
-        share = 1.0 if part.allowed is None else calibration.local_share(part.allowed, part.count / part.entry.rows)
-        wanted = (question.k or question.depth) * (1 + _SCATTER * (1 - share)) / share if share else np.inf
-        needs = calibration.effort(wanted, recall) if wanted <= part.entry.rows else None
-        if needs is None:
+        wanted = self._question.depth * (1 + _SCATTER * (1 - share)) / share
+        if wanted > self._rows or (needs := index.calibration.effort(wanted, recall)) is None:
             return None
         effort, work = needs
-        search = dataclasses.replace(search, **{self._recipe(index).effort or "": min(effort, part.entry.rows)})
-        work = Work(work.rows, work.refined * share, work.nodes)
-        return _Option(self._cost(part, index, work, 1 << question.batch_bits), index, search, calibrated=True)
+        search = dataclasses.replace(search, **{index.structure.effort or "": min(effort, self._rows)})
+        refined = work.refined * share * (self._question.k or self._question.depth) / self._question.depth
+        return _Choice(self._cost(index, work._replace(refined=refined)), index, search, calibrated=True)
 
-    def _cost(self, part: _Part, index: str, work: Work, batch: int) -> float:
-        walking = self._recipe(index).nanoseconds(self._arrays(part.entry, index), work, batch)
-        return walking + work.refined * self._refining(part, 1, scattered=True)
+    def _cost(self, index: SegmentIndex, work: Work) -> float:
+        walking = index.structure.nanoseconds(index.arrays, work, self._batch)
+        return walking + work.refined * self._refining(1, scattered=True)
 
-    def _refining(self, part: _Part, batch: int, scattered: bool) -> float:
+    def _refining(self, batch: int, scattered: bool) -> float:
         """Roughly the nanoseconds of one exact distance."""
         schema = self._manifest.schema
+        rows = self._segment.rows
         if schema.sparse:
-            return 20 + 6 * float(self._shelf.segment(part.entry).starts[-1]) / part.entry.rows
-        fetching = schema.width * np.dtype(part.entry.dtype).itemsize / 16 + 25 * scattered
+            return 20 + 6 * float(rows.starts[-1]) / self._rows
+        fetching = schema.width * np.dtype(rows.dtype).itemsize / 16 + 25 * scattered
         return 5 + 0.12 * schema.width + fetching / batch
-
-    def _arrays(self, entry: SegmentEntry, index: str) -> Any:
-        return self._shelf.struct(self._recipe(index).Arrays, entry.built[index].arrays)
-
-    def _stage(self, part: _Part, option: _Option) -> Stage:
-        segment = self._shelf.segment(part.entry)
-        if option.index is None:
-            return Stage(segment, part.allowed, lambda _: scan(part.allowed), exact=True)
-        recipe, built = self._recipe(option.index), part.entry.built[option.index]
-        model = self._shelf.struct(recipe.Model, built.model) if recipe.Model and built.model else None
-        prepare = partial(recipe.walk, self._arrays(part.entry, option.index), model, option.search)
-        shared = self._shared.setdefault(built.arrays, {})
-        return Stage(segment, part.allowed, prepare, recipe.is_exact(option.search), option.calibrated, shared)

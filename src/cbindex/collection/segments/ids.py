@@ -1,14 +1,17 @@
-"""Ids: int64, or str in an array of objects."""
+"""Ids: int64, or str in an array of objects. They are checked on their way in, and looked up in each segment."""
 
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from cbindex.arrays import Array
+from cbindex.arrays import Array, from_json
+from cbindex.collection.segments.manifest import SegmentEntry
 from cbindex.errors import InputError
+from cbindex.lazy import cached_property
 
 LARGEST = 2**63 - 1
 _NOT_LISTS = (str, bytes, bytearray, memoryview)  # though they can be iterated
@@ -28,6 +31,15 @@ def as_ids(given: Any, text: bool | None, ordered: bool = True) -> Array:
         held = "strings" if text else "integers"
         raise InputError(f"this collection's ids are {held}, but {ids.item(0)!r} is not")
     return ids if ids.dtype == object else ids.astype(np.int64)
+
+
+def as_shaped_ids(given: Any, text: bool | None) -> Array:
+    """As `as_ids`, but one id gives a 0-D array, and an array or a list of lists keeps its shape."""
+    if isinstance(given, list) and given and not is_one(given[0]):
+        given = np.array(given, object)
+    if isinstance(given, np.ndarray) and given.ndim > 1:
+        return as_ids(given.ravel(), text).reshape(given.shape)
+    return as_ids(given, text).reshape(() if is_one(given) else -1)
 
 
 def is_one(ids: Any) -> bool:
@@ -75,3 +87,58 @@ def refuse_repeats(ids: Array) -> None:
     for row, item in enumerate(ids.tolist()):
         if seen.setdefault(item, row) != row:
             raise InputError(f"row {row} repeats the id {item!r} of row {seen[item]}")
+
+
+class StoredIds:
+    """A segment's ids. `read` gives the arrays of its bundle."""
+
+    def __init__(self, entry: SegmentEntry, read: Callable[[str], Array]) -> None:
+        self._entry = entry
+        self._read = read
+
+    @cached_property
+    def table(self) -> Array | int:
+        """Each row's id, or the first if they count up."""
+        if self._entry.id_range is None:
+            return np.array(from_json(self._read("ids")), object)
+        return self._entry.id_range[0] if self._entry.consecutive else self._read("ids")
+
+    def __getitem__(self, rows: Array) -> Array:
+        return self.table + rows.astype(np.int64) if isinstance(self.table, int) else self.table[rows]
+
+    @cached_property
+    def _rows_by_text(self) -> dict[str, int]:
+        return {text: row for row, text in enumerate(self[np.arange(self._entry.rows)])}
+
+    @cached_property
+    def _sorted(self) -> tuple[Array, Array]:
+        order = self._read("ids.order")
+        return self[order], order
+
+    def find(self, ids: Array) -> Array:
+        """The row of each id, deleted or not, or -1."""
+        if self._entry.id_range is None:
+            return rows_in(self._rows_by_text, ids)
+        least, greatest = self._entry.id_range
+        if self._entry.consecutive:
+            return np.where((ids >= least) & (ids <= greatest), ids - least, -1)
+        ascending, order = self._sorted
+        places = ascending.searchsorted(ids)
+        return np.where(ascending.take(places, mode="clip") == ids, order.take(places, mode="clip"), -1)
+
+    def find_one(self, key: Any) -> int:
+        """`find`, several times quicker for a single id."""
+        if self._entry.id_range is None:
+            return self._rows_by_text.get(key, -1)
+        least, greatest = self._entry.id_range
+        if not least <= key <= greatest:
+            return -1
+        if self._entry.consecutive:
+            return int(key - least)
+        ascending, order = self._sorted
+        place = ascending.searchsorted(key)
+        return int(order[place]) if ascending[place] == key else -1
+
+
+def rows_in(rows_by_id: dict[Any, int], ids: Array) -> Array:
+    return np.fromiter(map(rows_by_id.get, ids.tolist(), repeat(-1)), np.int64, len(ids))

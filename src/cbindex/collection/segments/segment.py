@@ -1,192 +1,155 @@
-"""Reading a segment. Each array is fetched, and verified, when it is first needed."""
+"""A segment: rows with their ids, metadata and indexes, and what later writes have deleted or amended in it.
 
-import ctypes
-import weakref
-from collections.abc import Callable
-from itertools import pairwise
-from typing import Any, TypeAlias, TypeVar
+Writes carry rising *stamps*. A commit sees the deletions and amendments whose stamp is at most its own.
+"""
+
+from collections.abc import Iterable, Iterator
+from copy import copy
+from typing import Any
 
 import numpy as np
 
-from cbindex.arrays import Array
-from cbindex.collection.metadata.columns import Column
-from cbindex.collection.metadata.filters import Group, passing
-from cbindex.collection.schema import Rows, Schema
-from cbindex.collection.segments.batch import Batch, concatenate_rows, sparse_chunk
-from cbindex.collection.segments.manifest import Manifest, SegmentEntry, from_json
-from cbindex.kernels.collector import StoredRows
-from cbindex.kernels.structs import Struct
+from cbindex.arrays import Array, from_json
+from cbindex.collection.metadata.columns import Column, concatenate_columns
+from cbindex.collection.metadata.tables import IndexName, MetadataTable, StoredTable
+from cbindex.collection.recall.calibration import Calibration
+from cbindex.collection.segments.amendments import Amendments
+from cbindex.collection.segments.bundles import Bundles
+from cbindex.collection.segments.ids import StoredIds
+from cbindex.collection.segments.manifest import Built, Manifest, SegmentEntry
+from cbindex.collection.segments.rows import Chunks
+from cbindex.collection.segments.walks import SegmentIndex
+from cbindex.kernels.selection import Deletions
+from cbindex.kernels.sparse import SparseRows
 from cbindex.lazy import cached_property
-from cbindex.metrics.metric import Metric
 
-Source: TypeAlias = Callable[[str, str], Array]  # (bundle, name) -> array
-Loaded = TypeVar("Loaded")
-Kind = TypeVar("Kind", bound=Struct)
+FIRST_STAMP = 1  # of all that the manifest holds
 
 
 class Segment:
-    """What never changes in a segment: its rows, ids and metadata."""
+    rows: Chunks
+    ids: Any  # gives `ids[rows]`, and has their `table` as `StoredIds` does
+    table: MetadataTable
 
-    def __init__(self, entry: SegmentEntry, schema: Schema, source: Source, keeps_chunks: bool = True) -> None:
-        self._entry, self._schema, self._source, self._keeps_chunks = entry, schema, source, keeps_chunks
-        self.count, self.dtype, self.shift = entry.rows, entry.dtype, entry.shift
-        self._chunks: dict[int, Array] = {}
-        self._columns: dict[str, Column] = {}
-        self.fault: BaseException | None = None  # why a kernel could not get a chunk
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self.deletions = Deletions(np.zeros(capacity, np.uint32), np.zeros(1, np.int64))
+        self.amendments = Amendments(capacity)
 
-    def _array(self, name: str) -> Array:
-        return self._source(self._entry.bundle, name)
+    def delete(self, rows: Array, stamp: int) -> None:
+        """The rows are live and distinct."""
+        self.deletions.count[0] += len(rows)
+        self.deletions.stamps[rows] = stamp
 
-    def _chunk(self, number: int, keep: bool) -> Array:
-        chunk = self._chunks[number] if number in self._chunks else self._array(f"rows.{number}")
-        return self._chunks.setdefault(number, chunk) if keep else chunk
+    def are_live(self, rows: slice | Array, stamp: int) -> Array:
+        stamps = self.deletions.stamps[rows]
+        return np.asarray((stamps == 0) | (stamps > stamp))
 
-    @cached_property
-    def starts(self) -> Array:
-        return self._array("starts")
+    def find_live(self, ids: Array, stamp: int) -> tuple[Array, Array] | None:
+        """The places in `ids` of those that it holds live, and their rows. None if it holds none."""
+        raise NotImplementedError
 
-    @cached_property
-    def frequencies(self) -> Array:
-        """int64 (2, n): columns, and how many rows use each."""
-        return self._array("frequencies")
+    def columns(self, rows: Array, stamp: int) -> dict[str, Column]:
+        """The metadata of these rows. A column may hold keys that none of them uses."""
+        if not self.amendments.count(stamp):
+            return self.table.columns(rows)
+        places = self.amendments.places(rows, stamp)
+        kept = np.flatnonzero(places < 0)
+        amended = np.flatnonzero(places >= 0)
+        tables = self.table.columns(rows[kept]), self.amendments.table.columns(places[amended])
+        order = np.argsort(np.concatenate([kept, amended]))
+        return {name: column[order] for name, column in concatenate_columns(tables, [len(kept), len(amended)]).items()}
 
-    @cached_property
-    def stored(self) -> StoredRows:
-        """The rows as kernels see them."""
-        addresses, segment = np.zeros((self.count - 1 >> self.shift) + 1, np.int64), weakref.proxy(self)
+    def frequencies(self, is_live: Array, dim: int) -> Array:
+        """For each sparse column, how many of the live rows use it."""
+        return self._count_columns(np.flatnonzero(is_live), dim)
 
-        def fetch(number: int) -> None:
-            try:
-                addresses[number] = segment._chunk(number, keep=True).ctypes.data
-            except BaseException as fault:
-                segment.fault = fault
+    def _count_columns(self, rows: Array, dim: int) -> Array:
+        used = [piece.columns for piece in self.rows.pieces(rows) if isinstance(piece, SparseRows)]
+        return np.bincount(np.concatenate([np.empty(0, np.int32), *used]), minlength=dim)
 
-        callback = ctypes.CFUNCTYPE(None, ctypes.c_int64)(fetch)
-        stride = 0 if self._schema.sparse else self._schema.width * np.dtype(self.dtype).itemsize
-        stored = StoredRows(
-            self.count, self.shift, stride, addresses, ctypes.cast(callback, ctypes.c_void_p).value or 0
-        )
-        vars(stored)["_keeps_alive"] = callback
-        return stored
 
-    def take(self, rows: Array) -> Rows:
-        """Copies of the rows with these ascending numbers, at least one, in the stored dtype."""
-        numbers = rows >> self.shift
-        firsts = [0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(rows)]
-        dense = None if self._schema.sparse else np.empty((len(rows), self._schema.width), self.dtype)
-        pieces = []
-        for start, stop in pairwise(firsts):
-            chunk, first = self._chunk(int(numbers[start]), self._keeps_chunks), int(numbers[start]) << self.shift
-            if dense is None:
-                starts = self.starts[first : first + (1 << self.shift) + 1]
-                held = sparse_chunk(chunk, starts, self._schema.dim, self.dtype, self._schema.payload)
-                pieces.append(held[rows[start:stop] - first])
-            else:
-                dense[start:stop] = chunk[rows[start:stop] - first]
-        return concatenate_rows(pieces) if dense is None else dense
+class StoredSegment(Segment):
+    def __init__(self, entry: SegmentEntry, manifest: Manifest, bundles: Bundles) -> None:
+        super().__init__(entry.rows)
+        self.entry = entry
+        self._manifest = manifest
+        self._read_from(bundles)
+        if entry.deletions:
+            bits = np.unpackbits(bundles.source(entry.deletions, "dead"), count=entry.rows)
+            self.delete(np.flatnonzero(bits), FIRST_STAMP)
+        if entry.amendments:
+            read = bundles.reader(entry.amendments)
+            self.amendments.append(read("rows"), from_json(read("records")), FIRST_STAMP)
 
-    @cached_property
-    def id_table(self) -> Array | None:
-        """Each row's id; None if they count up from `first_id`."""
-        if self._entry.id_range is None:
-            return np.array(from_json(self._array("ids")), object)
-        return None if self._entry.consecutive else self._array("ids")
+    def _read_from(self, bundles: Bundles) -> None:
+        entry = self.entry
+        schema = self._manifest.schema
+        read = bundles.reader(entry.bundle)
+        metadata = entry.metadata or entry.bundle
 
-    @property
-    def first_id(self) -> int:
-        return (self._entry.id_range or [0])[0]
+        def chunks() -> Chunks:
+            starts = read("starts") if schema.sparse else None
+            return Chunks(schema, entry.rows, entry.dtype, entry.shift, lambda n: read(f"rows.{n}"), starts)
 
-    def ids(self, rows: Array) -> Array:
-        return self.first_id + rows.astype(np.int64) if self.id_table is None else self.id_table[rows]
+        def table() -> StoredTable:
+            return StoredTable(entry.rows, bundles.reader(metadata), paged=entry.metadata is not None)
 
-    @cached_property
-    def _id_lookup(self) -> Any:
-        if self._entry.id_range is None:
-            return dict(zip(self.ids(np.arange(self.count)).tolist(), range(self.count), strict=True))
-        order = self._array("ids.order")
-        return self.ids(order), order
+        self._bundles = bundles
+        self.rows = bundles.load(chunks, Chunks, entry.bundle)
+        self.ids = bundles.load(lambda: StoredIds(entry, read), StoredIds, entry.bundle)
+        self.table = bundles.load(table, StoredTable, metadata)
 
-    def find(self, ids: Array) -> Array:
-        """The row of each id, dead or alive, or -1."""
-        if self._entry.id_range is None:
-            return np.array([self._id_lookup.get(item, -1) for item in ids.tolist()], np.int64)
-        rows = np.full(len(ids), -1)
-        within = np.flatnonzero((ids >= self._entry.id_range[0]) & (ids <= self._entry.id_range[1]))
-        if self._entry.consecutive:
-            rows[within] = ids[within] - self.first_id
-        elif within.size:
-            ascending, order = self._id_lookup
-            places = np.searchsorted(ascending, ids[within])
-            rows[within] = np.where(ascending[places] == ids[within], order[places], -1)
-        return rows
+    def reading_from(self, bundles: Bundles) -> "StoredSegment":
+        """The same segment, whose arrays come from elsewhere."""
+        twin = copy(self)
+        twin._read_from(bundles)
+        return twin
+
+    def find_live(self, ids: Array, stamp: int) -> tuple[Array, Array] | None:
+        if len(ids) == 1:
+            row = self.ids.find_one(ids.item(0))
+            is_live = row >= 0 and not 0 < self.deletions.stamps.item(row) <= stamp
+            return (np.zeros(1, np.int64), np.array([row])) if is_live else None
+        rows = self.ids.find(ids)
+        places = np.flatnonzero(rows >= 0)
+        places = places[self.are_live(rows[places], stamp)]
+        return (places, rows[places]) if len(places) else None
 
     @cached_property
-    def fields(self) -> list[str]:
-        return from_json(self._array("fields"))  # type: ignore[no-any-return]
+    def built(self) -> dict[str, Built]:
+        return self._manifest.usable(self.entry)
 
-    def column(self, name: str) -> Column | None:
-        if name not in self._columns and name in self.fields:
-            prefix = f"field.{self.fields.index(name)}"
-            keys = list(map(tuple, from_json(self._array(f"{prefix}.keys"))))
-            self._columns[name] = Column(keys, self._array(f"{prefix}.codes"))
-        return self._columns.get(name)
+    def index(self, name: str) -> SegmentIndex:
+        built = self.built[name]
+        bundles = self._bundles
 
-    def columns(self) -> dict[str, Column]:
-        return {name: column for name in self.fields if (column := self.column(name))}
+        def make() -> SegmentIndex:
+            structure = self._manifest.indexes[name].recipe()
+            arrays = bundles.struct(structure.Arrays, built.arrays)
+            model = bundles.struct(structure.Model, built.model) if structure.Model and built.model else None
+            calibration = bundles.struct(Calibration, built.calibration) if built.calibration else None
+            return SegmentIndex(structure, arrays, model, self.entry.rows, calibration)
 
-    def batch(self, rows: Array) -> Batch:
-        columns = {name: Column(column.keys, column.codes[rows]) for name, column in self.columns().items()}
-        return Batch(self.take(rows), self.ids(rows), columns)
+        return bundles.load(make, SegmentIndex, built.arrays, built.calibration)
 
+    def preload(self, is_searched: bool, fields: Iterable[IndexName]) -> Iterator[bool]:
+        """Load what a write needs and, if it `is_searched`, what a search does. It yields True after each piece."""
+        self.ids.find(self.ids[np.zeros(1, np.int64)])
+        yield True
+        for name in self.built if is_searched else ():
+            self.index(name)
+            yield True
+        for number in range(len(self.rows.stored.chunks) if is_searched else 0):
+            self.rows.preload(number)
+            yield True
+        for path, family in fields:
+            self.table.index(path, family)
+            yield True
 
-class Shelf:
-    """What has been loaded from bundles. Bundles never change, so a later commit keeps all that it still uses."""
-
-    def __init__(
-        self, source: Source, manifest: Manifest, earlier: "Shelf | None" = None, in_place: bool = True
-    ) -> None:
-        self.source, self._schema, self._metric, self._in_place = source, manifest.schema, manifest.metric, in_place
-        kept = manifest.bundles()
-        self._loaded: dict[str, Any] = {
-            b: v for b, v in (earlier._loaded.copy() if earlier else {}).items() if b in kept
-        }
-
-    def load(self, bundle: str, make: Callable[[], Loaded]) -> Loaded:
-        return self._loaded[bundle] if bundle in self._loaded else self._loaded.setdefault(bundle, make())  # type: ignore[no-any-return]
-
-    def struct(self, kind: type[Kind], bundle: str) -> Kind:
-        return self.load(bundle, lambda: kind.assemble(lambda name: self.source(bundle, name)))
-
-    def metric(self) -> Metric:
-        def make() -> Metric:
-            arrays = (np.array(self.source(self._metric, name)) for name in ("scales", "whitening"))
-            return Metric(self._schema.metric, self._schema.p, *arrays)
-
-        return self.load(self._metric, make)
-
-    def segment(self, entry: SegmentEntry) -> Segment:
-        return self.load(entry.bundle, lambda: Segment(entry, self._schema, self.source, self._in_place))
-
-    def live(self, entry: SegmentEntry) -> Array | None:
-        """A bool per row; None if no row is dead."""
-        if (graves := entry.graves) is None:
-            return None
-        live: Array = self.load(graves, lambda: np.unpackbits(self.source(graves, "dead"), count=entry.rows) == 0)
-        return live
-
-    def allowed(self, entry: SegmentEntry, where: Group | None) -> Array | None:
-        """A bool per row, for being live and passing the filter; None if nothing excludes any."""
-        live = self.live(entry)
-        if where is None:
-            return live
-        passed = passing(where, self.segment(entry).column, entry.rows)
-        return passed if live is None else passed & live
-
-    def live_rows(self, entry: SegmentEntry) -> Array:
-        live = self.live(entry)
-        return np.arange(entry.rows) if live is None else np.flatnonzero(live)
-
-    def find_live(self, entry: SegmentEntry, ids: Array) -> Array:
-        """The live row of each id, or -1."""
-        rows, live = self.segment(entry).find(ids), self.live(entry)
-        return rows if live is None else np.where(live[rows], rows, -1)
+    def frequencies(self, is_live: Array, dim: int) -> Array:
+        bundle = self.entry.bundle
+        columns, counts = self._bundles.load(lambda: self._bundles.source(bundle, "frequencies"), np.ndarray, bundle)
+        frequencies = -self._count_columns(np.flatnonzero(~is_live), dim)
+        frequencies[columns] += counts
+        return frequencies

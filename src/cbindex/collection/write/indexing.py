@@ -1,16 +1,19 @@
 """Building and calibrating the indexes of one segment."""
 
+from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.collection.recall.exam import MOST_QUERIES, Candidate, Exam
+from cbindex.collection.recall.measurement import Measurement
+from cbindex.collection.recall.samples import QuerySample
 from cbindex.collection.schema import Rows
-from cbindex.collection.segments.batch import Batch
+from cbindex.collection.segments.bundles import Bundles
 from cbindex.collection.segments.manifest import AUTOMATIC, Built, IndexEntry, Manifest
-from cbindex.collection.segments.segment import Segment, Shelf
+from cbindex.collection.segments.segment import StoredSegment
+from cbindex.collection.segments.walks import SegmentIndex, WalkPool
 from cbindex.collection.view import with_idf
 from cbindex.indexes.registry import structure_named
 from cbindex.indexes.scan import scan
@@ -18,9 +21,17 @@ from cbindex.indexes.structure import Points
 from cbindex.kernels.sparse import SparseRows
 from cbindex.lazy import cached_property
 from cbindex.metrics.metric import Metric
-from cbindex.storage.transaction import Transaction
 
-_CALIBRATED_ROWS = 2048  # below this, the engine's own exact search is as quick as an approximate one
+_CALIBRATED_ROWS = 1024  # below this, the engine's own exact search is as quick as an approximate one
+_REFITTED_ROWS = 8192  # from this on, fitting a model takes little of a build's time, and follows rows that drift
+
+
+class BundleWriter(Protocol):
+    """A transaction, or a stage."""
+
+    def write_bundle(self, arrays: Iterable[tuple[str, Array]]) -> str: ...
+
+    def read(self, key: bytes) -> Array | None: ...
 
 
 def automatic_indexes(metric: Metric, sparse: bool) -> dict[str, IndexEntry]:
@@ -33,85 +44,118 @@ def automatic_indexes(metric: Metric, sparse: bool) -> dict[str, IndexEntry]:
     }
 
 
+class Unstored(NamedTuple):
+    built: SegmentIndex
+    shared_model: str | None  # the bundle of its model, unless that was fitted for it
+
+
 class Indexer:
-    """Indexes rows that are in memory, which have the indexes in `built` already. `indexes` gains any new model."""
+    """Indexes rows that are in memory. They are those of `segment`, if they have one already.
+
+    `models` gains each index whose new model later segments should use.
+    """
 
     def __init__(
-        self, transaction: Transaction, shelf: Shelf, manifest: Manifest, rows: Rows, built: dict[str, Built]
+        self, writer: BundleWriter, bundles: Bundles, manifest: Manifest, rows: Rows, segment: StoredSegment | None
     ) -> None:
-        self._transaction, self._shelf, self._manifest = transaction, shelf, manifest
-        self.indexes, self._built = dict(manifest.indexes), built
-        metric = shelf.metric()
+        self._writer = writer
+        self._bundles = bundles
+        self._manifest = manifest
+        self._segment = segment
+        self.models: dict[str, IndexEntry] = {}
+        metric = bundles.metric()
         if manifest.schema.idf and isinstance(rows, SparseRows):
             metric = with_idf(metric, np.bincount(rows.columns, minlength=rows.dim), len(rows))
         self._points = Points(rows, metric)
-        self._exact: Candidate | None = None  # one that can answer exactly, for the exam
+        self._exact: SegmentIndex | None = None  # one that can answer exactly, for measuring the others
 
     def _random(self) -> np.random.Generator:
         return np.random.default_rng([self._manifest.schema.seed, len(self._points)])
 
-    def build(self, name: str, refit: bool = False) -> Built | None:
-        """None if the index has nothing to build for these rows."""
-        entry, points = self.indexes[name], self._points
-        recipe, model = entry.recipe(), None
-        recipe.check(points.raw, 0)
-        if len(points) < recipe.least_rows or recipe.scans(points.metric, self._manifest.schema.sparse):
-            return None
-        if recipe.Model and entry.model and len(points) < (entry.fitted_rows if refit else 2 * entry.fitted_rows):
-            model = self._shelf.struct(recipe.Model, entry.model)
-        elif recipe.Model:
-            model = recipe.fit(points, self._random())
-            entry = replace(entry, model=self._transaction.write_bundle(model.flatten()), fitted_rows=len(points))
-            self.indexes[name] = entry
-        arrays = recipe.build(points, model, self._random())
-        bundle = self._transaction.write_bundle(arrays.flatten())
-        return Built(bundle, entry.model, self._calibrate(name, Candidate(recipe, arrays, model)))
+    def build(self, names: Iterable[str], refit: bool = False) -> dict[str, Unstored]:
+        """Those that have nothing to build for these rows are left out. With `refit`, each gets a model of its own."""
+        points = self._points
+        built = {}
+        for name in names:
+            entry = self._manifest.indexes[name]
+            entry.recipe().check(points.raw, 0)
+            if entry.builds_on(len(points), points.metric, self._manifest.schema.sparse):
+                built[name] = self._build(name, entry, refit)
+        return built
 
-    def recalibrate(self, name: str, built: Built) -> Built:
-        if self.indexes[name].recipe().effort is None:
-            return built
-        return replace(built, calibration=self._calibrate(name, self._loaded(name, built)))
+    def _build(self, name: str, entry: IndexEntry, refit: bool) -> Unstored:
+        structure = entry.recipe()
+        rows = len(self._points)
+        is_outgrown = rows >= 2 * entry.fitted_rows or rows >= max(entry.fitted_rows // 2, _REFITTED_ROWS)
+        shared = None if refit or is_outgrown or entry.version != structure.version else entry.model
+        model: Any
+        if structure.Model and shared:
+            model = self._bundles.struct(structure.Model, shared)
+        else:
+            model = structure.fit(self._points, self._random())
+        index = SegmentIndex(structure, structure.build(self._points, model, self._random()), model, rows)
+        self._calibrate(name, index)
+        return Unstored(index, shared)
 
-    def _loaded(self, name: str, built: Built) -> Candidate:
-        recipe = self.indexes[name].recipe()
-        model = self._shelf.struct(recipe.Model, built.model) if recipe.Model and built.model else None
-        return Candidate(recipe, recipe.Arrays.assemble(partial(self._shelf.source, built.arrays)), model)
+    def store(self, unstored: dict[str, Unstored]) -> dict[str, Built]:
+        return {name: self._store(name, *each) for name, each in unstored.items()}
 
-    def _calibrate(self, name: str, candidate: Candidate) -> str | None:
-        if name.startswith(AUTOMATIC) and candidate.recipe.exact_search() is not None:
-            self._exact = candidate
-        if candidate.recipe.effort is None or (name.startswith(AUTOMATIC) and len(self._points) < _CALIBRATED_ROWS):
-            return None
-        return self._transaction.write_bundle(self._exam.calibrate(candidate).flatten())
+    def _store(self, name: str, index: SegmentIndex, shared_model: str | None) -> Built:
+        version = index.structure.version
+        model = shared_model
+        if index.structure.Model and not model:
+            model = self._writer.write_bundle(index.model.flatten())
+            entry = self._manifest.indexes[name]
+            if 2 * len(self._points) >= entry.fitted_rows or entry.version != version:
+                self.models[name] = replace(entry, model=model, fitted_rows=len(self._points), version=version)
+        arrays = self._writer.write_bundle(index.arrays.flatten())
+        return Built(arrays, model, self._store_calibration(index), version, repeatable=shared_model is None)
+
+    def _store_calibration(self, index: SegmentIndex) -> str | None:
+        return None if index.calibration is None else self._writer.write_bundle(index.calibration.flatten())
+
+    def recalibrated(self) -> dict[str, Built]:
+        """The segment's indexes, measured anew."""
+        assert self._segment is not None
+        built = {}
+        for name, old in self._segment.built.items():
+            if self._manifest.indexes[name].recipe().effort is not None:
+                index = self._segment.index(name)
+                self._calibrate(name, index)
+                built[name] = replace(old, calibration=self._store_calibration(index))
+        return built
+
+    def _calibrate(self, name: str, index: SegmentIndex) -> None:
+        is_automatic = name.startswith(AUTOMATIC)
+        if is_automatic and index.structure.exact_search() is not None:
+            self._exact = index
+        if index.structure.effort is not None and not (is_automatic and len(self._points) < _CALIBRATED_ROWS):
+            index.calibration = self._measurement.calibrate(index)
 
     @cached_property
-    def _exam(self) -> Exam:
-        points, schema, given = self._points, self._manifest.schema, self._manifest.queries
-        numbered = Batch(points.raw, np.arange(len(points)), {})
-        entry = numbered.entry()
-        arrays = dict(numbered.arrays(entry, idf=False))
-        segment = Segment(entry, schema, lambda _, name: arrays[name])
-        queries: Rows
-        if given is None:
-            count = min(max(len(points) // 16, 64), len(points), MOST_QUERIES)
-            queries = points.raw[self._random().choice(len(points), count, replace=False)]
-        else:
-            read = partial(self._shelf.source, given)
+    def _measurement(self) -> Measurement:
+        points = self._points
+        schema = self._manifest.schema
+        queries: Rows | None = None
+        if self._manifest.queries:
+            read = self._bundles.reader(self._manifest.queries)
             queries = SparseRows.assemble(read) if schema.sparse else read("rows")
         exact = self._exact or self._usual_exact()
-        prepare = exact.prepared(exact.recipe.exact_search()) if exact else lambda _: scan(None)
-        gauge = exact if exact and exact.recipe.effort else None
-        return Exam(schema, points.metric, segment, queries, given is None, prepare, gauge)
+        walks = exact.walks(exact.structure.exact_search()) if exact else WalkPool(lambda _: scan(), len(points))
+        sample = QuerySample(schema, points.metric, points.raw, walks, queries, self._random())
+        return Measurement(sample, exact if exact and exact.structure.effort else None)
 
-    def _usual_exact(self) -> Candidate | None:
-        """What the engine keeps for exact search. If it keeps none, one is built for the exam alone."""
+    def _usual_exact(self) -> SegmentIndex | None:
+        """What the engine keeps for exact search. If it keeps none, one is built for the measurement alone."""
         points = self._points
         for name, entry in automatic_indexes(points.metric, self._manifest.schema.sparse).items():
-            if name in self._built and not entry.lazy:
-                return self._loaded(name, self._built[name])
-            if not entry.lazy:
-                model = (recipe := entry.recipe()).fit(points, self._random())
-                return Candidate(recipe, recipe.build(points, model, self._random()), model)
+            if entry.lazy:
+                continue
+            if self._segment is not None and name in self._segment.built:
+                return self._segment.index(name)
+            structure = entry.recipe()
+            model = structure.fit(points, self._random())
+            return SegmentIndex(structure, structure.build(points, model, self._random()), model, len(points))
         return None
 
 

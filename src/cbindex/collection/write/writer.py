@@ -1,227 +1,135 @@
-"""Everything that changes a collection. Each method leaves a new `manifest` for the caller to publish."""
+"""Everything that changes a collection under the write lock, in one transaction."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.collection.metadata.columns import Column, columns_of
-from cbindex.collection.recall.exam import MOST_QUERIES
-from cbindex.collection.segments.batch import Batch, narrowed
+from cbindex.collection.commits import Commits
+from cbindex.collection.metadata.columns import Column, columns_of, records_of
+from cbindex.collection.metadata.filters import Filter
+from cbindex.collection.metadata.updates import updated
+from cbindex.collection.schema import Rows
+from cbindex.collection.segments.batch import Batch
 from cbindex.collection.segments.ids import LARGEST, as_ids, refuse_repeats
-from cbindex.collection.segments.manifest import AUTOMATIC, IndexEntry, Manifest, SegmentEntry
-from cbindex.collection.segments.segment import Shelf
-from cbindex.collection.write.indexing import Indexer, query_arrays
-from cbindex.collection.write.merging import SEALED, merge_groups, row_cap, sparse_row_cap, too_many_dead
+from cbindex.collection.segments.log import Change
+from cbindex.collection.segments.manifest import AUTOMATIC
+from cbindex.collection.segments.rows import bytes_of, narrowed
+from cbindex.collection.view import View
+from cbindex.collection.write import jobs, policy
+from cbindex.collection.write.publishing import Revision
 from cbindex.errors import InputError
-from cbindex.indexes.registry import structure_named
 from cbindex.kernels.sparse import SparseRows
 from cbindex.storage.transaction import Transaction
 from cbindex.threads import slices
 
-_LAZY_ROWS = 4096  # a smaller segment gains nothing from the indexes that `optimize` adds
+_LOGGED_BYTES = 1 << 21  # of rows; more, or `policy.SEALED` rows, become a segment at once
 
 
 class Writer:
-    def __init__(self, transaction: Transaction, manifest: Manifest, shelf: Shelf) -> None:
-        self._transaction, self.manifest, self._shelf, self._schema = transaction, manifest, shelf, manifest.schema
+    """Changes rows. `written` counts them."""
 
-    def _change(self, **fields: Any) -> None:
-        self.manifest = replace(self.manifest, **fields)
+    def __init__(self, commits: Commits, pending: Transaction) -> None:
+        self._commits = commits
+        self._pending = pending
+        self.written = 0
 
     def add(self, vectors: Any, given_ids: Any, metadata: Any, replacing: bool) -> Array:
-        rows, _ = self._schema.shaped(vectors, "row")
-        self._change(schema=self._schema.named_after(vectors))
         if replacing and given_ids is None:
             raise InputError("upsert needs the ids of the rows; add numbers rows itself")
-        ids, columns = self._new_ids(given_ids, len(rows)), columns_of(metadata, len(rows))
-        if not len(rows):
-            return ids
-        if replacing:
-            self._bury(ids)
-        elif given_ids is not None:
-            self._refuse_existing(ids)
-        self._change(text_ids=bool(ids.dtype == object))
-        if ids.dtype != object:
-            self._change(next_id=max(self.manifest.next_id, int(ids.max()) + 1))
-        cap = self._cap(len(rows.columns) / len(rows) if isinstance(rows, SparseRows) else 0)
+        with self._commits.latest() as view:
+            rows, _ = view.schema.shaped(vectors, "row")
+            ids = _new_ids(view, given_ids, len(rows))
+            columns = columns_of(metadata, len(rows))
+            is_small = len(rows) < policy.SEALED and bytes_of(rows) <= _LOGGED_BYTES
+            held = [] if given_ids is None or (replacing and is_small) else view.locate(ids)
+            view.contents.bundles.metric()
+        if held and not replacing:
+            row = min(part.places.min() for part in held)
+            raise InputError(f"row {row} has the id {ids.item(row)!r}, which exists; use upsert to replace it")
+        if (schema := view.schema.named_after(vectors)) is not view.schema:
+            revision = Revision(self._pending, self._commits.key, view)
+            revision.change(schema=schema)
+            revision.publish()
+        if held:
+            self._log(view, Change("delete", ids[np.concatenate([part.places for part in held])]))
+        if not is_small:
+            self._add_segments(view, rows, ids, columns)
+        elif len(rows):
+            records = records_of(columns, len(rows)) if columns else None
+            self._log(view, Change("upsert" if replacing else "add", ids, _checked(view, rows, 0), records))
+        self.written = len(ids)
+        return ids
+
+    def _add_segments(self, view: View, rows: Rows, ids: Array, columns: dict[str, Column]) -> None:
+        cap = policy.row_cap(view, len(rows.columns) / len(rows) if isinstance(rows, SparseRows) else 0)
         for part in slices(len(rows), cap):
-            piece = self._schema.converted(rows[part], self._schema.dtype, self._shelf.metric(), "row", part.start)
-            for index in self.manifest.indexes.values():
-                index.recipe().check(piece, part.start)
-            fields = {name: Column(column.keys, column.codes[part]) for name, column in columns.items()}
-            self._settle(cap, Batch(narrowed(piece), ids[part], fields))
-        return ids
+            fields = {name: column[part] for name, column in columns.items()}
+            self.flush(Batch(narrowed(_checked(view, rows[part], part.start)), ids[part], fields))
 
-    def _new_ids(self, given: Any, count: int) -> Array:
-        if given is None:
-            if self.manifest.text_ids or self.manifest.next_id + count > LARGEST:
-                why = "its ids are strings" if self.manifest.text_ids else "no greater integer is left"
-                raise InputError(f"pass ids=: this collection cannot number rows itself, since {why}")
-            return self.manifest.next_id + np.arange(count)
-        ids = as_ids(given, self.manifest.text_ids)
-        if len(ids) != count:
-            raise InputError(f"there are {count} rows but {len(ids)} ids")
-        refuse_repeats(ids)
-        return ids
-
-    def _refuse_existing(self, ids: Array) -> None:
-        for entry in self.manifest.segments:
-            if (taken := np.flatnonzero(self._shelf.find_live(entry, ids) >= 0)).size:
-                raise InputError(
-                    f"row {taken[0]} has the id {ids[taken].tolist()[0]!r}, which exists; use upsert to replace it"
-                )
-
-    def delete(self, given: Any) -> int:
-        buried = self._bury(as_ids(given, self.manifest.text_ids, ordered=False))
-        if buried:
-            self._settle(self._cap())
-        return buried
-
-    def _bury(self, ids: Array) -> int:
-        segments, buried = [], 0
-        for entry in self.manifest.segments:
-            rows, live = self._shelf.find_live(entry, ids), self._shelf.live(entry)
-            if (rows >= 0).any():
-                dead = np.zeros(entry.rows, bool) if live is None else ~live
-                dead[rows[rows >= 0]] = True
-                buried += (count := int(np.count_nonzero(dead))) - entry.dead
-                entry = replace(entry, dead=count, graves=self._transaction.write_bundle([("dead", np.packbits(dead))]))
-            segments.append(entry)
-        self._change(segments=segments)
-        return buried
-
-    def _cap(self, entries_per_row: float = 0) -> int:
-        if not self._schema.sparse:
-            return row_cap(self._schema.width)
-        held = [
-            self._shelf.segment(entry).starts[-1] / entry.rows
-            for entry in self.manifest.segments
-            if entry.rows >= SEALED
-        ]
-        return sparse_row_cap(max([entries_per_row, *held]) * (8 + self._schema.payload))
-
-    def _settle(self, cap: int, incoming: Batch | None = None, everything: bool = False) -> None:
-        """Merge as the policy says, with `incoming` as the newest segment, so that it is indexed only once."""
-        parts: list[SegmentEntry | Batch] = [*self.manifest.segments, *([incoming] if incoming else [])]
-        segments = []
-        for group in merge_groups(
-            [len(part) if isinstance(part, Batch) else part.live for part in parts], cap, everything
-        ):
-            first = parts[group[0]]
-            clean = isinstance(first, SegmentEntry) and not (
-                first.dead if everything else too_many_dead(first.rows, first.dead)
-            )
-            if isinstance(first, SegmentEntry) and clean and len(group) == 1:
-                segments.append(first)
+    def delete(self, given: Any, where: Filter | None) -> int:
+        with self._commits.latest() as view:
+            if where is not None:
+                ids = view.ids(where)
             else:
-                segments.append(self._write_segment([parts[member] for member in group], everything))
-        self._change(segments=segments)
+                ids = as_ids(given, view.text_ids, ordered=False)
+                ids = ids[view.has(ids)]
+                ids = np.unique(ids) if len(ids) > 1 else ids
+        if len(ids):
+            self._log(view, Change("delete", ids))
+        self.written = len(ids)
+        return len(ids)
 
-    def _write_segment(self, parts: Sequence[SegmentEntry | Batch], refit: bool) -> SegmentEntry:
-        batch = Batch.concatenate(
-            [
-                part if isinstance(part, Batch) else self._shelf.segment(part).batch(self._shelf.live_rows(part))
-                for part in parts
-            ]
-        )
-        entry = batch.entry()
-        entry = replace(entry, bundle=self._transaction.write_bundle(batch.arrays(entry, self._schema.idf)))
-        # A merge does not take away what `optimize` gave to the bulk of its rows.
-        had = {
-            name
-            for part in parts
-            if isinstance(part, SegmentEntry) and 8 * part.live > len(batch)
-            for name in part.built
-        }
-        names = [
-            name
-            for name, index in self.manifest.indexes.items()
-            if name in had or (len(batch) >= SEALED and not index.lazy)
-        ]
-        return self._indexed(entry, names, batch.rows, refit)
+    def update(self, given: Any, changes: Any) -> None:
+        with self._commits.latest() as view:
+            ids = as_ids(given, view.text_ids)
+            refuse_repeats(ids)
+            records = updated(view.metadata(ids), changes)
+        if len(ids):
+            self._log(view, Change("update", ids, None, records))
+        self.written = len(ids)
 
-    def _indexed(
-        self, entry: SegmentEntry, names: Iterable[str], rows: Any = None, refit: bool = False
-    ) -> SegmentEntry:
-        """The segment with those of the named indexes that it lacks."""
-        if not (missing := [name for name in names if name not in entry.built]):
-            return entry
-        indexer = self._indexer(entry, rows)
-        built = {name: made for name in missing if (made := indexer.build(name, refit))}
-        self._change(indexes=indexer.indexes)
-        return replace(entry, built=entry.built | built)
+    def _log(self, view: View, change: Change) -> None:
+        self._pending.put(view.contents.key_after(view.progress), change.encode())
 
-    def _indexer(self, entry: SegmentEntry, rows: Any = None) -> Indexer:
-        rows = self._shelf.segment(entry).take(np.arange(entry.rows)) if rows is None else rows
-        return Indexer(self._transaction, self._shelf, self.manifest, rows, entry.built)
-
-    def optimize(self) -> None:
-        self._settle(self._cap(), everything=True)
-        segments = []
-        for entry in self.manifest.segments:
-            indexes = self.manifest.indexes.items()
-            least = {name: _LAZY_ROWS if index.lazy else SEALED * name.startswith(AUTOMATIC) for name, index in indexes}
-            segments.append(self._indexed(entry, [name for name in least if entry.rows >= least[name]], refit=True))
-        self._change(segments=segments)
+    def flush(self, incoming: Batch | None = None) -> None:
+        """Make a segment of the log's rows, and of `incoming` ones."""
+        with self._commits.latest() as view:
+            job = policy.flush(view, policy.FLOOD)
+        self._run(job, incoming)
 
     def purge(self) -> None:
-        """Rewrite the segments that hold dead rows."""
-        self._change(
-            segments=[self._write_segment([entry], False) if entry.dead else entry for entry in self.manifest.segments]
-        )
+        """Rewrite the segments that hold deleted rows."""
+        self.flush()
+        with self._commits.latest() as view:
+            purges = policy.purges(view)
+        for job in purges:
+            self._run(job)
 
-    def rebuild_indexes(self) -> None:
-        """Build every index anew from the rows, reading nothing of the old ones."""
-        self._change(
-            indexes={name: replace(index, model=None, fitted_rows=0) for name, index in self.manifest.indexes.items()}
-        )
-        self._change(
-            segments=[self._indexed(replace(entry, built={}), entry.built) for entry in self.manifest.segments]
-        )
-
-    def create_index(self, structure: str, name: Any, options: dict[str, Any]) -> None:
-        recipe, metric = structure_named(structure).from_options(options, structure), self._shelf.metric()
-        if not isinstance(name, str) or not name or name.startswith(AUTOMATIC):
-            raise InputError(f"an index's name must be text that does not start with {AUTOMATIC!r}, not {name!r}")
-        if name in self.manifest.indexes:
-            raise InputError(f"the index {name!r} exists; drop_index it first, or pass another name=")
-        if not recipe.serves(metric):
-            raise InputError(
-                f"the structure {structure} cannot serve the {metric.name} metric; flat serves every metric"
-            )
-        if self._schema.sparse and not recipe.takes_sparse:
-            raise InputError(f"the structure {structure} needs dense rows; inverted and ca take sparse ones")
-        self._change(indexes=self.manifest.indexes | {name: IndexEntry(structure, asdict(recipe))})
-        self._change(segments=[self._indexed(entry, [name]) for entry in self.manifest.segments])
-
-    def drop_index(self, name: str) -> None:
-        if not isinstance(name, str) or name not in self.manifest.indexes or name.startswith(AUTOMATIC):
-            raise InputError(f"there is no index {name!r} to drop")
-        segments = [replace(entry, built=_without(entry.built, name)) for entry in self.manifest.segments]
-        self._change(indexes=_without(self.manifest.indexes, name), segments=segments)
-
-    def calibrate(self, given: Any) -> None:
-        bundle = None
-        if given is not None:
-            queries, _ = self._schema.shaped(given, "query row")
-            if not len(queries):
-                raise InputError("calibrate needs some queries; pass None to calibrate on the stored rows")
-            dtype = "uint8" if self._schema.metric == "hamming" else "float64"
-            queries = self._schema.converted(queries, dtype, self._shelf.metric(), "query row")
-            chosen = np.random.default_rng(self._schema.seed).permutation(len(queries))[:MOST_QUERIES]
-            bundle = self._transaction.write_bundle(query_arrays(queries[chosen]))
-        self._change(queries=bundle)
-        segments = []
-        for entry in self.manifest.segments:
-            indexer = self._indexer(entry)
-            segments.append(
-                replace(entry, built={name: indexer.recalibrate(name, built) for name, built in entry.built.items()})
-            )
-        self._change(segments=segments)
+    def _run(self, job: policy.Job, incoming: Batch | None = None) -> None:
+        with self._commits.folder.staging(wait=True) as stage:
+            assert stage is not None
+            is_done = jobs.run(self._commits, job, stage, incoming)
+            assert is_done, "nothing can overtake a job that has the write lock"
 
 
-def _without(mapping: dict[str, Any], name: str) -> dict[str, Any]:
-    return {key: value for key, value in mapping.items() if key != name}
+def _checked(view: View, rows: Rows, first: int) -> Rows:
+    """In the collection's dtype. Errors number them from `first`."""
+    rows = view.schema.converted(rows, view.schema.dtype, view.contents.bundles.metric(), "row", first)
+    for name, index in view.manifest.indexes.items():
+        if not name.startswith(AUTOMATIC):
+            index.recipe().check(rows, first)
+    return rows
+
+
+def _new_ids(view: View, given: Any, count: int) -> Array:
+    if given is None:
+        if view.text_ids or view.next_id + count > LARGEST:
+            why = "its ids are strings" if view.text_ids else "no greater integer is left"
+            raise InputError(f"pass ids=: this collection cannot number rows itself, since {why}")
+        return np.arange(view.next_id, view.next_id + count)
+    ids = as_ids(given, view.text_ids)
+    if len(ids) != count:
+        raise InputError(f"there are {count} rows but {len(ids)} ids")
+    refuse_repeats(ids)
+    return ids

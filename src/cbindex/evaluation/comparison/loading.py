@@ -77,13 +77,11 @@ def _matched(queries: Any, columns: Names | None) -> Any:
 
 
 def _stored(collection: Collection) -> tuple[Array | Sparse, str, dict[str, Any]]:
-    schema = collection.info()
-    if schema["payload"]:
-        raise InputError(f"the rows of {collection.name} carry payloads, which only the inverted file serves")
     with collection.reading() as view:
-        metric = view.shelf.metric()
-    options = metric.options() | ({"idf": True} if schema["idf"] else {})
-    return collection.get(collection.ids()), metric.name, options
+        if view.schema.payload:
+            raise InputError(f"the rows of {collection.name} carry payloads, which only the inverted file serves")
+        options = view.metric_options() | ({"idf": True} if view.schema.idf else {})
+        return view.get(view.ids()), view.schema.metric, options
 
 
 def _checked(given: Any, noun: str, metric_name: str, options: dict[str, Any]) -> Array | Sparse:

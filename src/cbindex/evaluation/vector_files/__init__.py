@@ -18,13 +18,13 @@ import numpy as np
 from cbindex.collection.metadata.columns import Records
 from cbindex.errors import InputError, MissingExtraError
 from cbindex.evaluation.vector_files import bigann, hdf5, npy, npz, parquet, text, vecs
-from cbindex.evaluation.vector_files.contents import OPTIONS, OTHER_FIELDS, Contents, Vectors
+from cbindex.evaluation.vector_files.contents import OPTIONS, OTHER_FIELDS, FileContents, Vectors
 from cbindex.evaluation.vector_files.exported import ExportedRows
 from cbindex.evaluation.vector_files.layout import TableLayout
 
 
 class FileFormat(NamedTuple):
-    read: Callable[[Path, TableLayout], Iterator[Contents]]  # yields once, and keeps the file open meanwhile
+    read: Callable[[Path, TableLayout], Iterator[FileContents]]  # yields once, and keeps the file open meanwhile
     write: Callable[[ExportedRows, Path], None] | None = None
 
 
@@ -91,7 +91,7 @@ class VectorFile:
             raise InputError(f"{self.path}: {OTHER_FIELDS} must hold JSON objects, not {others!r}") from error
 
     @contextmanager
-    def _opened(self) -> Iterator[Contents]:
+    def _opened(self) -> Iterator[FileContents]:
         """Whatever goes wrong in the block becomes an InputError that names the file."""
         try:
             with contextmanager(FORMATS[self.path.suffix.lower()].read)(self.path, self._layout) as contents:

@@ -8,7 +8,7 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.collection.metadata.columns import Records
-from cbindex.evaluation.vector_files.contents import Contents, Vectors, date_field
+from cbindex.evaluation.vector_files.contents import FileContents, Vectors, date_field
 from cbindex.threads import slices
 
 _CHUNK_VALUES = 1 << 27  # arrays are read without parsing, so memory allows larger chunks than of a table
@@ -16,11 +16,11 @@ _ROW_NAMES = ("data", "train", "vectors", "embeddings", "base", "x")
 _QUERY_NAMES = ("queries", "test", "query")
 
 
-def from_matrix(rows: Any) -> Contents:
-    return Contents(partial(_chunks, rows), chunk_values=_CHUNK_VALUES)
+def from_matrix(rows: Any) -> FileContents:
+    return FileContents(partial(_chunks, rows), chunk_values=_CHUNK_VALUES)
 
 
-def from_named(arrays: Mapping[str, Any], metric: str | None = None, options: str = "{}") -> Contents:
+def from_named(arrays: Mapping[str, Any], metric: str | None = None, options: str = "{}") -> FileContents:
     """Tell rows, queries, ids and metadata by their names and shapes."""
     matrices = {name.lower(): each for name, each in arrays.items() if len(each.shape) == 2}
     queries = next((matrices.pop(name) for name in _QUERY_NAMES if name in matrices), None)
@@ -32,7 +32,7 @@ def from_named(arrays: Mapping[str, Any], metric: str | None = None, options: st
         raise ValueError("it holds no 2-D array")
     ids, fields = _ids_and_fields(arrays, rows.shape[0])
     chunks = partial(_chunks, bits=metric == "hamming")
-    return Contents(
+    return FileContents(
         rows=partial(chunks, rows, ids=ids, fields=fields),
         queries=None if queries is None else partial(chunks, queries),
         metric=metric,

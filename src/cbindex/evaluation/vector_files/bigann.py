@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from cbindex.evaluation.vector_files.arrays import from_matrix
-from cbindex.evaluation.vector_files.contents import Contents
+from cbindex.evaluation.vector_files.contents import FileContents
 from cbindex.evaluation.vector_files.layout import TableLayout
 
 
-def read(dtype: str, path: Path, _: TableLayout) -> Iterator[Contents]:
+def read(dtype: str, path: Path, _: TableLayout) -> Iterator[FileContents]:
     count, dim = [*np.fromfile(path, "<u4", 2).tolist(), 0, 0][:2]
     expected = 8 + count * dim * np.dtype(dtype).itemsize
     size = path.stat().st_size

@@ -30,7 +30,7 @@ Chunks: TypeAlias = Callable[[int], Iterator[Vectors]]  # reads from start to en
 
 
 @dataclass(frozen=True)
-class Contents:
+class FileContents:
     rows: Chunks
     queries: Chunks | None = None
     metric: str | None = None  # if the file names one

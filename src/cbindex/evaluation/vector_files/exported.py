@@ -9,11 +9,10 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.collection.column_names import SERIES
-from cbindex.collection.metadata.columns import records_of
+from cbindex.collection.metadata.columns import records_at
 from cbindex.collection.metadata.keys import value_of
 from cbindex.collection.view import View
 from cbindex.evaluation.vector_files.contents import OPTIONS, OTHER_FIELDS
-from cbindex.kernels.sparse import SparseRows
 from cbindex.threads import slices
 
 SPARSE_PARTS = ("format", "shape", "data", "indices", "indptr")  # as scipy.sparse.save_npz names them
@@ -40,8 +39,8 @@ class ExportedRows:
     def __init__(self, view: View) -> None:
         self._view = view
         self.schema = view.schema
-        self.ids = view.ids(None)
-        self.holds_bytes = all(entry.dtype == "uint8" for entry in view.manifest.segments)
+        self.ids = view.ids()
+        self.holds_bytes = view.holds_bytes()
 
     def runs(self, divisor: int = 1) -> Iterator[slice]:
         """The rows of each chunk. A writer that works best on less at a time gives a `divisor`."""
@@ -49,8 +48,7 @@ class ExportedRows:
         return slices(len(self.ids), max(1, _CHUNK_VALUES // divisor // width))
 
     def rows(self, run: slice) -> Any:
-        rows = self._view.get(self.ids[run])
-        return rows.tocsr() if isinstance(rows, SparseRows) else rows
+        return self._view.get(self.ids[run])
 
     def fields(self, fits: Callable[[ExportedField], bool]) -> dict[str, ExportedField]:
         """The columns of metadata: the fields that the format holds faithfully and, as JSON, any others together."""
@@ -64,13 +62,13 @@ class ExportedRows:
                 others[name] = column
         if others:
             rows = np.arange(len(self.ids))
-            records = (record for run in self.runs() for record in records_of(others, rows[run]))
+            records = (record for run in self.runs() for record in records_at(others, rows[run]))
             fields[OTHER_FIELDS] = ExportedField(list(map(json.dumps, records)), rows)
         return fields
 
     def options(self) -> str:
         """The arguments of `Store.create` that make its like, as JSON."""
-        given = {name: np.asarray(value).tolist() for name, value in self._view.shelf.metric().options().items()}
+        given = {name: np.asarray(value).tolist() for name, value in self._view.metric_options().items()}
         options = vars(self.schema) | {"p": None} | given
         return json.dumps(options)
 

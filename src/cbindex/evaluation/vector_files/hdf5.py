@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cbindex.evaluation.vector_files.arrays import from_named
-from cbindex.evaluation.vector_files.contents import Contents
+from cbindex.evaluation.vector_files.contents import FileContents
 from cbindex.evaluation.vector_files.layout import TableLayout
 from cbindex.extras import require
 
@@ -15,7 +15,7 @@ _MOST_COMPRESSION = 10_000  # gzip reaches about 1,000
 _METRICS = {"euclidean": "l2", "angular": "cosine", "dot": "dot", "ip": "dot", "hamming": "hamming"}
 
 
-def read(path: Path, _: TableLayout) -> Iterator[Contents]:
+def read(path: Path, _: TableLayout) -> Iterator[FileContents]:
     h5py = require("h5py", "hdf5")
     with h5py.File(path, "r") as file:
         yield from_named(_arrays(h5py, file), _metric(h5py, file))

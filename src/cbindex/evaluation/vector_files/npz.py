@@ -11,7 +11,7 @@ import numpy as np
 from cbindex.arrays import Array, Sparse
 from cbindex.errors import InputError
 from cbindex.evaluation.vector_files.arrays import from_named
-from cbindex.evaluation.vector_files.contents import OPTIONS, Contents
+from cbindex.evaluation.vector_files.contents import OPTIONS, FileContents
 from cbindex.evaluation.vector_files.exported import SPARSE_PARTS, ExportedRows
 from cbindex.evaluation.vector_files.layout import TableLayout
 from cbindex.lazy import cached_property
@@ -21,7 +21,7 @@ _READ_BYTES = 1 << 18  # zipfile copies what it reads, which is cheap while that
 _MOST_EMPTY_ROWS = 1 << 24  # of a sparse matrix: they cost memory, but nothing in its file
 
 
-def read(path: Path, _: TableLayout) -> Iterator[Contents]:
+def read(path: Path, _: TableLayout) -> Iterator[FileContents]:
     with zipfile.ZipFile(path) as archive:
         members = (member for member in archive.infolist() if member.filename.endswith(".npy"))
         arrays: dict[str, Any] = {each.filename.removesuffix(".npy"): _ZippedArray(archive, each) for each in members}

@@ -12,7 +12,7 @@ from cbindex.arrays import Array
 from cbindex.collection.column_names import SERIES
 from cbindex.collection.metadata.columns import ABSENT, Records
 from cbindex.evaluation.tables import column_name
-from cbindex.evaluation.vector_files.contents import OPTIONS, Contents, Vectors, date_field
+from cbindex.evaluation.vector_files.contents import OPTIONS, FileContents, Vectors, date_field
 from cbindex.evaluation.vector_files.exported import ExportedField, ExportedRows
 from cbindex.evaluation.vector_files.layout import ID_NAMES, TableLayout, likely_vector
 from cbindex.extras import require
@@ -24,13 +24,13 @@ _SPARSE_WIDTH = 256  # the entries that a sparse row is taken to have, in sizing
 _BUFFER_BYTES = 1 << 20  # with none, Arrow loads a whole row group
 
 
-def read(path: Path, layout: TableLayout) -> Iterator[Contents]:
+def read(path: Path, layout: TableLayout) -> Iterator[FileContents]:
     parquet = require("pyarrow.parquet", "tables")
     # Given a name, Arrow would take "s3:..." for a place on the network.
     with parquet.ParquetFile(path.resolve(), buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
         notes = file.schema_arrow.metadata or {}
         options = notes.get(OPTIONS.encode(), b"{}").decode()
-        yield Contents(_ParquetReader(file, layout, json.loads(options)).chunks, options=options)
+        yield FileContents(_ParquetReader(file, layout, json.loads(options)).chunks, options=options)
 
 
 def write(table: ExportedRows, path: Path) -> None:

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from cbindex.evaluation.vector_files.arrays import from_matrix
-from cbindex.evaluation.vector_files.contents import Contents
+from cbindex.evaluation.vector_files.contents import FileContents
 from cbindex.evaluation.vector_files.layout import TableLayout
 
 
-def read(dtype: str, path: Path, _: TableLayout) -> Iterator[Contents]:
+def read(dtype: str, path: Path, _: TableLayout) -> Iterator[FileContents]:
     dim = int.from_bytes(np.fromfile(path, np.uint8, 4), "little")
     size = path.stat().st_size
     if not dim or size % (4 + dim * np.dtype(dtype).itemsize):

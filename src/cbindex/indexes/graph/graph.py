@@ -19,9 +19,15 @@ from cbindex.metrics.metric import Metric
 from cbindex.threads import in_parallel, slices
 
 # Signs of few axes say little, so narrow rows are spread over more, and wide ones keep a good many.
-_FEWEST_AXES, _USUAL_AXES, _MOST_AXES = 56, 112, 512
-_LINKED_VARIANCE, _KEPT_VARIANCE = 0.8, 0.89  # the shares in the axes that links are found on, and in the records
-_NARROWEST_BEAM, _WIDEST_BEAM = 6, 4096  # a stored row finds its sibling with any beam, so a narrower proves nothing
+_FEWEST_AXES = 56
+_USUAL_AXES = 112
+_MOST_AXES = 512
+# The shares in the axes that links are found on, and in the records.
+_LINKED_VARIANCE = 0.8
+_KEPT_VARIANCE = 0.89
+# A stored row finds its sibling with any beam, so a narrower proves nothing.
+_NARROWEST_BEAM = 6
+_WIDEST_BEAM = 4096
 _SCANNED_ROWS = 4000  # at most, for a node's candidates, so that the build grows as the rows do
 _CHUNK = 2048
 
@@ -45,8 +51,10 @@ class Graph(Structure):
         beam: int | None = parameter(None, "roughly how many nodes are expanded; more for a hard query", least=1)
 
     name: ClassVar[str] = "graph"
-    Arrays, Model, effort = Network, GraphCoding, "beam"
-    wariness = 1.35
+    Arrays = Network
+    Model = GraphCoding
+    effort = "beam"
+    margin_power = 1.35
 
     def serves(self, metric: Metric) -> bool:
         return metric.is_euclidean or metric.is_dot
@@ -63,20 +71,23 @@ class Graph(Structure):
         linking = CoordinateFrame.of_axes(
             centring, axes[:, : max(min(count, linked) // WIDTH, 2) * WIDTH], variances, WIDTH, random
         )
-        recording, quick = CoordinateFrame.of_matrix(centring, mixed, width), QuickAxes.of(centring, mixed)
+        recording = CoordinateFrame.of_matrix(centring, mixed, width)
+        quick = QuickAxes.of(centring, mixed)
         return GraphCoding(count, linking, recording, quick, typical_length(sample, points.metric))
 
     def build(self, points: Points, model: GraphCoding, random: np.random.Generator) -> Network:
         values, heads = _encode(points, model)
         odd_numbers = random.integers(2**63, size=heads.shape[1] // 8, dtype=np.uint64) | np.uint64(1)
         _, firsts, groups = np.unique(heads.view(np.uint64) @ odd_numbers, return_index=True, return_inverse=True)
-        centres, homes = clusters_of(values, random)
-        order = np.lexsort((firsts, homes[firsts]))  # nodes that lie together are stored together
-        rows, nodes = firsts[order], np.argsort(order).astype(np.int32)[groups]
-        values, homes = values[rows], homes[rows]
+        centres, labels = clusters_of(values, random)
+        order = np.lexsort((firsts, labels[firsts]))  # nodes that lie together are stored together
+        rows = firsts[order]
+        nodes = np.argsort(order).astype(np.int32)[groups]
+        values = values[rows]
+        labels = labels[rows]
         probes = self.probes or min(max(len(centres) // 130, 8), -(-_SCANNED_ROWS * len(centres) // len(rows)))
-        links = link(values, centres, homes, MOST_LINKS, self.candidates, probes, self.alpha)
-        central = most_central(values[:, :WIDTH], centres, homes)
+        links = link(values, centres, labels, MOST_LINKS, self.candidates, probes, self.alpha)
+        central = most_central(values[:, :WIDTH], centres, labels)
         del values
         starts = points[rows[central]]
         offsets = -norm_terms(starts, model.recording.centring.scale, model.length)
@@ -99,13 +110,15 @@ class Graph(Structure):
 
 def _encode(points: Points, coding: GraphCoding) -> tuple[Array, Array]:
     """The values to link by, and each row's head."""
-    linking, centring = coding.linking, coding.linking.centring
+    linking = coding.linking
+    centring = coding.linking.centring
     values = np.empty((len(points), len(linking.variances) * WIDTH), np.float32)
     heads = np.empty((len(points), coding.axes + 8), np.uint8)
 
     def encode_part(part: slice) -> None:
         block = points[part]
-        values[part], mixed = linking.project(block), coding.recording.project(block)[:, : coding.axes]
+        values[part] = linking.project(block)
+        mixed = coding.recording.project(block)[:, : coding.axes]
         with np.errstate(over="ignore"):
             centred = (block - centring.mean) * centring.scale
             tails = np.clip(np.einsum("ij,ij->i", centred, centred) - np.einsum("ij,ij->i", mixed, mixed), 0, 1e30)
@@ -117,7 +130,8 @@ def _encode(points: Points, coding: GraphCoding) -> tuple[Array, Array]:
 
 def _twins(nodes: Array) -> Array:
     """For each row, the next row of the same node, or -1."""
-    order, twins = np.argsort(nodes, kind="stable"), np.full(len(nodes), -1, np.int32)
+    order = np.argsort(nodes, kind="stable")
+    twins = np.full(len(nodes), -1, np.int32)
     same = nodes[order[1:]] == nodes[order[:-1]]
     twins[order[:-1][same]] = order[1:][same]
     return twins

@@ -15,7 +15,9 @@ from cbindex.threads import in_parallel, slices
 
 MOST_LINKS = BLOCK - 1
 TAIL_WEIGHT = 0.4  # of a row's squared length on the dropped axes, in its score: neighbours share the rest
-TERMS, SIGNS = 4 * BLOCK, 8 * BLOCK  # where they start
+# Where they start.
+TERMS = 4 * BLOCK
+SIGNS = 8 * BLOCK
 
 
 @inline
@@ -40,7 +42,8 @@ def records_of(heads: Array, links: Array, rows: Array) -> Array:
     words = records.view(np.uint32)
 
     def fill(part: slice) -> None:
-        words[part, :MOST_LINKS], words[part, MOST_LINKS] = links[part], rows[part]
+        words[part, :MOST_LINKS] = links[part]
+        words[part, MOST_LINKS] = rows[part]
         records[part, head_start(axes) :][:, : heads.shape[1]] = heads[part]
         _code_edges(heads.view(np.float32), links, words, part.start, part.stop)
 

@@ -11,10 +11,11 @@ from cbindex.kernels.structs import Struct
 
 STRETCH = 4  # a walk expands from 1 / this to this many times the beam's width
 _CLOSING = 1 / 24  # makes the nodes expanded about equal to the width, on rows with a local dimension of 24
-_WORST, _ADMITTED, _NORM, _RADIUS, _LIMIT = range(5)  # places in `Horizon.state`; the first holds a place in `nearest`
+# Places in `StopRule.state`. The first holds a place in `nearest`.
+_WORST, _ADMITTED, _NORM, _RADIUS, _BOUND, _LIMIT = range(6)
 
 
-class Horizon(Struct):
+class StopRule(Struct):
     """The greatest estimate that is worth expanding: a little beyond the k-th best node (Al-Jazzazi et al. 2025).
 
     It closes in as nodes are expanded, so that a typical query stops after about `width`, and an easy one sooner.
@@ -27,17 +28,21 @@ class Horizon(Struct):
     state: Array  # float64: see _WORST
 
     @classmethod
-    def prepare(cls, width: int, k: int, floor: float) -> "Horizon":
+    def prepare(cls, width: int, k: int, floor: float) -> "StopRule":
         depth = max(k or 10, 5)
-        return cls(width, depth, floor, np.full(whole_blocks(depth), np.inf, np.float32), np.zeros(5))
+        return cls(width, depth, floor, np.full(whole_blocks(depth), np.inf, np.float32), np.zeros(6))
 
     @inline
-    def restart(self, norm: float, radius: float) -> None:
-        """`norm` turns a score into a squared distance. It never closes in past the score `radius`."""
+    def restart(self, norm: float, bound: float, is_range: bool) -> None:
+        """`norm` turns a score into a squared distance. `bound` is the score of a radius, or of the k-th hit so far."""
         for place in range(self.depth):
             self.nearest[place] = -NO_LIMIT
-        state = self.state
-        state[_WORST], state[_ADMITTED], state[_NORM], state[_RADIUS], state[_LIMIT] = 0, 0, norm, radius, NO_LIMIT
+        self.state[_WORST] = 0
+        self.state[_ADMITTED] = 0
+        self.state[_NORM] = norm
+        self.state[_RADIUS] = bound if is_range else -np.inf
+        self.state[_BOUND] = np.inf if is_range else bound
+        self.state[_LIMIT] = NO_LIMIT
 
     @inline
     def admit(self, score: np.float32) -> None:
@@ -53,7 +58,8 @@ class Horizon(Struct):
     @inline
     def update(self, expanded: int) -> None:
         """Call it after each node. It takes a power, so it acts on every fourth."""
-        kth, admitted = -self.nearest[int(self.state[_WORST])], self.state[_ADMITTED]
+        kth = min(-self.nearest[int(self.state[_WORST])], self.state[_BOUND])
+        admitted = self.state[_ADMITTED]
         if expanded % 4 == 0 and STRETCH * expanded >= self.width and admitted >= self.depth:
             depth = self.depth * expanded / admitted  # among all nodes, filtered or not
             ratio = (self.width * (self.width / depth) ** 2 / expanded) ** _CLOSING

@@ -6,7 +6,7 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.indexes.graph.records import MOST_LINKS, SIGNS, TAIL_WEIGHT, TERMS, head_start
-from cbindex.indexes.graph.stop_rule import STRETCH, Horizon
+from cbindex.indexes.graph.stop_rule import STRETCH, StopRule
 from cbindex.indexes.scoring import QuickProjector, ScoreMap, rerank
 from cbindex.kernels.collector import Collector
 from cbindex.kernels.jit import inline, kernel
@@ -19,7 +19,8 @@ from cbindex.kernels.shortlist import NO_LIMIT, Shortlist, whole_blocks
 from cbindex.kernels.simd import BLOCK, least_slot
 from cbindex.kernels.structs import Struct
 
-_BEAM_PER_GATE = 64
+_BEAM_PER_LIST = 64
+_ENTRIES_PER_LIST = 2
 _IN_FLIGHT = 3  # nodes taken at a time: two are fetched while one is expanded
 
 
@@ -30,7 +31,7 @@ class Network(Struct):
     records: Array  # uint8 (nodes, bytes)
     twins: Array  # int32 (rows,): the next row of the same node, or -1; empty if no row has a copy
     nodes: Array  # int32 (rows,)
-    entrances: Lists  # nodes to start from, grouped behind gates
+    entrances: Lists  # nodes to start from
 
 
 class Beam(Struct):
@@ -40,19 +41,20 @@ class Beam(Struct):
     shortlist: Shortlist
     width: int
     spreads: float  # see `rerank`
-    asked: Coded
+    coded: Coded  # the query
     tables: Array  # uint8 (axes / 4, 16)
     sums: Array  # uint16 (32,)
-    gate_scores: Array  # float32
+    list_scores: Array  # float32
     scores: Array  # float32 (RUN * BLOCK,)
     frontier: Shortlist  # nodes by their estimates, unsorted: far more are added than are ever taken
-    horizon: Horizon
+    stop_rule: StopRule
     seen: Array  # uint32: a bit per node
     trail: Array  # int32: every node seen, in order
 
     @classmethod
     def prepare(cls, network: Network, projector: QuickProjector, score_map: ScoreMap, width: int, k: int) -> "Beam":
-        count, gates = len(network.records), network.entrances.centres
+        count = len(network.records)
+        centres = network.entrances.centres
         return cls(
             network,
             projector,
@@ -60,13 +62,13 @@ class Beam(Struct):
             Shortlist.empty(1, width),
             width,
             spreads=1.7 + 0.5 * math.log2(max(width / max(k, 5), 1)),
-            asked=Coded.empty(1, len(gates.blocks), gates.width),
+            coded=Coded.empty(1, len(centres.blocks), centres.width),
             tables=aligned((network.axes // 4, ENTRIES), np.uint8),
             sums=aligned((BLOCK,), np.uint16),
-            gate_scores=aligned((BLOCK * gates.blocks.shape[1],), np.float32),
+            list_scores=aligned((BLOCK * centres.blocks.shape[1],), np.float32),
             scores=aligned((RUN * BLOCK,), np.float32),
             frontier=Shortlist.empty(1, width + max(k, width // 2)),  # a node may be in it several times
-            horizon=Horizon.prepare(width, k, 0.5 if score_map.length else 0.0),
+            stop_rule=StopRule.prepare(width, k, 0.5 if score_map.length else 0.0),
             seen=np.zeros(count // 32 + 1, np.uint32),
             trail=np.zeros(count + 1, np.int32),
         )
@@ -74,7 +76,8 @@ class Beam(Struct):
     @inline
     def norm(self, query: int) -> float:
         """The query's share of its squared distances, which scores leave out."""
-        centred, axes = self.projector.centred, self.network.axes
+        centred = self.projector.centred
+        axes = self.network.axes
         whole = kept = np.float32(0)
         for j in range(centred.shape[1]):
             whole += centred[0, j] ** 2
@@ -87,100 +90,132 @@ class Beam(Struct):
         return int(self.seen[np.uint32(node) >> 5] >> (node & 31) & 1)
 
     @inline
-    def visit(self, node: int, count: int) -> int:
-        """Unless the node has been seen, put it on the trail and start fetching it. Returns the trail's length."""
+    def mark(self, node: int, count: int) -> int:
+        """Unless the node has been seen, put it on the trail. Returns the trail's length."""
         if self.is_seen(node):
             return count
         self.seen[node >> 5] |= 1 << (node & 31)
         self.trail[count] = node
-        prefetch_bytes(address_of(self.network.records, node), self.network.records.shape[1])
         return count + 1
 
     @inline
+    def visit(self, node: int, count: int) -> int:
+        """As `mark`, and start fetching it."""
+        if self.is_seen(node):
+            return count
+        prefetch_bytes(address_of(self.network.records, node), self.network.records.shape[1])
+        return self.mark(node, count)
+
+    @inline
     def enter(self, query: int, count: int) -> int:
-        """Visit the nearest node behind each of the nearest gates: more gates for a wider beam."""
-        lists, gates, scores = self.network.entrances, address_of(self.gate_scores), address_of(self.scores)
-        self.asked.encode(0, query)
-        lists.centres.score_all(self.asked, 0, len(lists.centres.blocks), gates)
-        for _ in range(min(1 + self.width // _BEAM_PER_GATE, len(lists.sizes))):
-            gate = least_slot(gates, len(self.gate_scores))
-            first, blocks = lists.starts[gate], min(lists.starts[gate + 1] - lists.starts[gate], RUN)
-            self.gate_scores[gate] = np.inf
-            lists.codes.sift(self.asked, 0, first, blocks, NO_LIMIT, np.float32(0), scores)
-            for _ in range(min(2, lists.sizes[gate])):
+        """Visit the nearest unseen nodes of the nearest lists of entry points: more lists for a wider beam."""
+        lists = self.network.entrances
+        scores = address_of(self.scores)
+        self.coded.encode(0, query)
+        lists.centres.score_all(self.coded, 0, len(lists.centres.blocks), address_of(self.list_scores))
+        wanted = 1 + self.width // _BEAM_PER_LIST
+        for _ in range(len(lists.sizes)):
+            nearest = least_slot(address_of(self.list_scores), len(self.list_scores))
+            self.list_scores[nearest] = np.inf
+            first = lists.starts[nearest]
+            blocks = min(lists.starts[nearest + 1] - first, RUN)
+            lists.codes.sift(self.coded, 0, first, blocks, NO_LIMIT, np.float32(0), scores)
+            before = count
+            for _ in range(min(lists.sizes[nearest], BLOCK * blocks)):
                 slot = least_slot(scores, BLOCK * blocks)
-                self.scores[slot], count = np.inf, self.visit(lists.rows[BLOCK * first + slot], count)
+                self.scores[slot] = np.inf
+                count = self.visit(lists.rows[BLOCK * first + slot], count)
+                if count == before + _ENTRIES_PER_LIST:
+                    break
+            wanted -= count > before
+            if not wanted:
+                break
         return count
 
     @inline
     def take_up(self, count: int, wanted: int) -> int:
-        """Visit the frontier's best until the trail is `wanted` long, or the rest are beyond the horizon."""
+        """Visit the frontier's best until the trail is `wanted` long, or the rest are beyond the stop rule's limit."""
         frontier = self.frontier
-        while count < min(wanted, STRETCH * self.width + 256) and frontier.counts[0]:
+        while count < wanted and frontier.counts[0]:
             last = frontier.counts[0] - 1
             best = least_slot(address_of(frontier.scores), whole_blocks(last + 1))
-            score, node = frontier.scores[0, best], frontier.items[0, best]
-            if score > self.horizon.limit():
+            node = frontier.items[0, best]
+            if frontier.scores[0, best] > self.stop_rule.limit():
                 break
-            frontier.scores[0, best], frontier.items[0, best] = frontier.scores[0, last], frontier.items[0, last]
-            frontier.scores[0, last], frontier.counts[0] = np.inf, last
+            frontier.scores[0, best] = frontier.scores[0, last]
+            frontier.items[0, best] = frontier.items[0, last]
+            frontier.scores[0, last] = np.inf
+            frontier.counts[0] = last
             count = self.visit(node, count)
         return count
 
 
 @kernel(reassociate=True)
 def walk_beam(beam: Beam, found: Collector) -> None:
-    network, points, hidden = beam.network, found.queries.points, found.queries.hidden
+    network = beam.network
+    points = found.queries.points
+    hidden = found.queries.hidden
     for q in range(found.size()):
         query = beam.projector.project(points, q, beam.score_map.start(points, q))
         skipped = 0
         for place in range(hidden.shape[1]):
-            skipped = beam.visit(network.nodes[hidden[q, place]], skipped)
-        done, count = skipped, beam.enter(query, skipped)
+            if hidden[q, place] < len(network.nodes):
+                skipped = beam.mark(network.nodes[hidden[q, place]], skipped)
+        done = skipped
+        count = beam.enter(query, skipped)
         step = fill_tables(query, network.axes, address_of(beam.tables))
         beam.shortlist.restart(0)
         beam.frontier.restart(0)
         norm = beam.norm(query)
-        beam.horizon.restart(norm, -np.inf if found.results.k else beam.score_map.score(q, found.reach(q)) - norm)
+        beam.stop_rule.restart(norm, beam.score_map.score(q, found.reach(q)) - norm, found.results.k == 0)
         while done < count:
             _expand(beam, found, q, beam.trail[done], query, step)
             done += 1
-            beam.horizon.update(done - skipped)
-            count = beam.take_up(count, done + _IN_FLIGHT)
+            beam.stop_rule.update(done - skipped)
+            count = beam.take_up(count, min(done + _IN_FLIGHT, skipped + STRETCH * beam.width + 256))
         for place in range(count):
             beam.seen[beam.trail[place] >> 5] = 0
-        found.count(count * MOST_LINKS, count)
+        found.count((count - skipped) * MOST_LINKS, count - skipped)
         rerank(found, q, beam.score_map, beam.shortlist, 0, network.nodes[:0], beam.spreads)
 
 
 @inline
 def _expand(beam: Beam, found: Collector, q: int, node: int, query: int, step: np.float32) -> None:
     """Score a node and shortlist its rows, then put its promising neighbours in the beam."""
-    network, frontier, scores, sums = beam.network, beam.frontier, address_of(beam.scores), address_of(beam.sums)
-    record, axes = address_of(network.records, node), network.axes
+    frontier = beam.frontier
+    scores = address_of(beam.scores)
+    sums = address_of(beam.sums)
+    record = address_of(beam.network.records, node)
+    axes = beam.network.axes
     head = record + head_start(axes)
-    scale, bias = read(head + axes, beam.scores), read(head + axes + 4, beam.scores)
+    scale = read(head + axes, beam.scores)
+    bias = read(head + axes + 4, beam.scores)
     score = bias - np.float32(2) * scale * byte_product(query, head, axes)
     _shortlist(beam, found, q, read(record + 4 * MOST_LINKS, beam.trail), score)
 
     add_entries(record + SIGNS, address_of(beam.tables), axes // 8, sums, 0, 0)
     frontier.make_room(0)
-    limit = min(frontier.limits[0], beam.horizon.limit())
+    limit = min(frontier.limits[0], beam.stop_rule.limit())
     passing = estimate(record + TERMS, sums, step, np.float32(MIDDLE_ENTRY * axes // 4), score, limit, scores)
     count = np.uint64(frontier.counts[0])
     while passing:
         offset = 4 * lowest_bit(passing)
         passing &= passing - 1
         other = read(record + offset, beam.trail)
-        frontier.scores[0, count], frontier.items[0, count] = read(scores + offset, beam.scores), other
+        frontier.scores[0, count] = read(scores + offset, beam.scores)
+        frontier.items[0, count] = other
         count += np.uint64(1 - beam.is_seen(other))
-    frontier.scores[0, count], frontier.counts[0] = np.inf, count
+    frontier.scores[0, count] = np.inf
+    frontier.counts[0] = count
 
 
 @inline
 def _shortlist(beam: Beam, found: Collector, q: int, row: int, score: np.float32) -> None:
     """Up to k admitted rows of a node. A range takes all of them, and refines the copies at once."""
-    twins, shortlist, k, copies = beam.network.twins, beam.shortlist, found.results.k, 0
+    twins = beam.network.twins
+    shortlist = beam.shortlist
+    k = found.results.k
+    copies = 0
     while row >= 0 and (copies < k or not k):
         if found.admits(q, row):
             if k or (not copies and shortlist.counts[0] < shortlist.keep):
@@ -191,4 +226,4 @@ def _shortlist(beam: Beam, found: Collector, q: int, row: int, score: np.float32
             copies += 1
         row = twins[row] if len(twins) else -1
     if copies:
-        beam.horizon.admit(score)
+        beam.stop_rule.admit(score)

@@ -48,7 +48,7 @@ class Ivf(Structure):
     Model = Coding
     effort = "mean_probes"
     least_rows = 2
-    wariness = 1.0
+    margin_power = 1.0
 
     def serves(self, metric: Metric) -> bool:
         return metric.is_euclidean or metric.is_dot

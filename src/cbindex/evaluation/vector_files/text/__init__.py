@@ -15,7 +15,7 @@ from cbindex.arrays import Array
 from cbindex.collection.column_names import SERIES
 from cbindex.errors import InputError
 from cbindex.evaluation.tables import open_table, read_rows
-from cbindex.evaluation.vector_files.contents import Contents, Vectors
+from cbindex.evaluation.vector_files.contents import FileContents, Vectors
 from cbindex.evaluation.vector_files.exported import ExportedRows
 from cbindex.evaluation.vector_files.layout import TableLayout
 from cbindex.evaluation.vector_files.text.cells import cell_of
@@ -25,8 +25,8 @@ from cbindex.evaluation.vector_files.text.header import split_header
 _SAMPLE_ROWS = 200  # more would make the guesses surer, and small files slower
 
 
-def read(path: Path, layout: TableLayout) -> Iterator[Contents]:
-    yield Contents(partial(_chunks, path, layout))
+def read(path: Path, layout: TableLayout) -> Iterator[FileContents]:
+    yield FileContents(partial(_chunks, path, layout))
 
 
 def _chunks(path: Path, layout: TableLayout, values: int) -> Iterator[Vectors]:

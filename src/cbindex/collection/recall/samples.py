@@ -1,0 +1,154 @@
+"""The queries that a segment's indexes are measured with, and their exact answers.
+
+Unless `calibrate` gave real queries, stored rows stand in. A stored row is easier than a real query: it finds itself,
+its *burst* of near-copies if it has one, and *siblings* from the same image. So each is asked with itself and its burst
+hidden, and once more with some siblings hidden too, to see how much they help.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cbindex.arrays import Array
+from cbindex.collection.schema import Rows, Schema
+from cbindex.collection.search.workspace import Room, Scope, Step, Workspace
+from cbindex.collection.segments.rows import Chunks
+from cbindex.collection.segments.walks import WalkPool
+from cbindex.kernels.selection import Deletions
+from cbindex.kernels.sparse import SparseRows
+from cbindex.metrics.metric import Metric
+from cbindex.threads import in_parallel, slices
+
+MOST_QUERIES = 1000
+_NO_ROW = np.iinfo(np.int32).max  # pads the hidden rows
+_SIBLINGS = 40
+_KNOWN = 10  # neighbours past the hidden ones that the first exact search finds; more cost every build
+_PILOTS = 12  # queries that look far out for the end of a burst. More would find rarer bursts, for a slower build
+_LONGEST_BURST = 8192
+_BURST_GAP = 1.25  # a burst ends where distances grow this much within an eighth more rows
+_QUERIES_PER_BURST = 4  # more would tell nothing new
+_FEWEST_BURSTS = 100
+_CHUNK = 150
+
+
+class SampleHits(NamedTuple):
+    rows: Array  # (queries, k)
+    distances: Array  # +inf where too few were found
+    work: Array  # in total
+
+
+class RecallTrial(NamedTuple):
+    """What is asked of the first queries."""
+
+    k: int
+    hidden: Array  # int32 (queries, n), ascending
+    bounds: Array  # each query's k-th distance
+    spare: int = 0  # further hits to ask for, so that only reaching the k counts, and not telling them apart
+
+
+class QuerySample:
+    """`queries` are real ones, or None to draw stored rows."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        metric: Metric,
+        rows: Rows,
+        exact: WalkPool,
+        queries: Rows | None,
+        random: np.random.Generator,
+    ) -> None:
+        self._schema = schema
+        self._metric = metric
+        self._rows = Chunks.holding(schema, rows)
+        self._no_deletions = Deletions(np.zeros(len(rows), np.uint32), np.zeros(1, np.int64))
+        self._exact = exact
+        self.count = len(rows)
+        self.are_stored = queries is None
+        if queries is None:
+            queries = rows[random.choice(len(rows), min(max(len(rows) // 16, 64), len(rows), MOST_QUERIES), False)]
+        self._queries = queries
+        self._siblings = min(_SIBLINGS, len(rows) // 16)
+        self._nearest = self._ask_exactly(np.arange(len(queries)), 2 * self._siblings + _KNOWN)
+        self._bursts = np.zeros(len(queries), np.int64)
+        if self.are_stored:
+            self._find_bursts()
+
+    def __len__(self) -> int:
+        return len(self._queries)
+
+    @property
+    def has_bursts(self) -> bool:
+        return bool(np.median(self._bursts) > 1)
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether the rows are so few bursts that a query from another lies off the axes that were fitted on them."""
+        burst = np.median(self._bursts)
+        return bool(burst > self._siblings and self.count < burst * max(self._schema.width, _FEWEST_BURSTS))
+
+    def _ask_exactly(self, asked: Array, k: int) -> SampleHits:
+        return self.ask(self._exact, min(k, self.count), asked, np.empty((len(self), 0), np.int32))
+
+    def _find_bursts(self) -> None:
+        # A burst longer than the rows seen so far makes them all near, so the pilots lean to queries with near rows.
+        by_reach = np.argsort(self._spans(self._nearest.distances)[:, -1], kind="stable")
+        pilots = np.unique(by_reach[(np.linspace(0.1, 0.9, _PILOTS) ** 2 * len(self)).astype(int)])
+        sizes = self._burst_sizes(self._ask_exactly(pilots, min(_LONGEST_BURST, self.count * 2 // 3)).distances)
+        if sizes.max() + self._siblings + _KNOWN > self._nearest.rows.shape[1]:
+            self._queries = self._queries[: max(_QUERIES_PER_BURST * self.count // int(np.median(sizes)), 64)]
+            self._nearest = self._ask_exactly(np.arange(len(self)), sizes.max() * 5 // 4 + self._siblings + _KNOWN)
+        depth = self._nearest.rows.shape[1]
+        self._bursts = self._burst_sizes(self._nearest.distances).clip(max=max(depth - self._siblings - _KNOWN, 1))
+        # A row with yet more copies finds them at no cost, and says nothing about other queries.
+        telling = np.flatnonzero(self._nearest.distances[:, -1] > self._nearest.distances[:, 0])
+        if 4 * len(telling) > len(self):
+            self._queries = self._queries[telling]
+            self._bursts = self._bursts[telling]
+            self._nearest = SampleHits(
+                self._nearest.rows[telling], self._nearest.distances[telling], self._nearest.work
+            )
+
+    def _spans(self, distances: Array) -> Array:
+        """Ascending distances as lengths, counted from the nearest."""
+        spans = distances - distances[:, :1]
+        return np.sqrt(spans) if self._metric.name in ("cosine", "dot", "asmk") else spans
+
+    def _burst_sizes(self, distances: Array) -> Array:
+        """How many rows come before the last wide gap in each query's distances, itself included."""
+        spans = self._spans(distances)
+        sizes = np.arange(1, spans.shape[1])
+        beyond = np.minimum(sizes + sizes // 8, spans.shape[1] - 1)
+        is_gap = spans[:, beyond] > _BURST_GAP * spans[:, sizes - 1]
+        return np.max(is_gap * sizes, axis=1, initial=1)  # type: ignore[no-any-return]
+
+    def trial(self, k: int, count: int, siblings_hidden: bool = False, spare: int = 0) -> RecallTrial:
+        """For the first `count` queries."""
+        rows, distances, _ = self._nearest
+        skipped = self._bursts[:count] + self._siblings * (siblings_hidden and self.are_stored)
+        skipped = np.minimum(skipped, rows.shape[1] - 1)
+        nearest = rows[:count, : skipped.max()]
+        hidden = np.sort(np.where(np.arange(nearest.shape[1]) < skipped[:, None], nearest, _NO_ROW)).astype(np.int32)
+        asked = np.arange(len(skipped))
+        if skipped.max() + k <= rows.shape[1]:
+            return RecallTrial(k, hidden, distances[asked, skipped + k - 1], spare)
+        return RecallTrial(k, hidden, self.ask(self._exact, k, asked, hidden).distances[:, -1], spare)
+
+    def ask(self, walks: WalkPool, k: int, asked: Array, hidden: Array) -> SampleHits:
+        steps = [Step(self._rows, self._no_deletions, walks, exact=False)]
+
+        def ask_part(part: slice) -> SampleHits:
+            queries = self._queries[asked[part]]
+            size = len(queries)
+            room = Room(size, len(queries.columns) if isinstance(queries, SparseRows) else 0, 0, hidden.shape[1])
+            workspace = Workspace(self._schema, self._metric, steps, k, room)
+            workspace.load(queries)
+            workspace.queries.hidden[:] = hidden[asked[part]]
+            workspace.run(size, np.inf, *Scope())
+            is_found = np.arange(k) < workspace.results.counts[:, None]
+            distances = np.where(is_found, workspace.ordered.distances.reshape(size, k), np.inf)
+            return SampleHits(workspace.ordered.positions.reshape(size, k), distances, workspace.work[:-1])
+
+        size = max(min(_CHUNK, _CHUNK * 200 // k), 1)
+        rows, distances, work = zip(*in_parallel(ask_part, slices(len(asked), size)), strict=True)
+        return SampleHits(np.concatenate(rows), np.concatenate(distances), np.sum(work, axis=0))

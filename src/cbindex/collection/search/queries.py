@@ -1,0 +1,168 @@
+"""k-NN and range queries on one commit of a collection: checking them, running their plan, and shaping the hits."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from cbindex import limits
+from cbindex.arrays import Array
+from cbindex.collection.hits import Hits
+from cbindex.collection.metadata.filters import Filter, parse
+from cbindex.collection.schema import Rows, whole_number
+from cbindex.collection.search.plan import Found, Plan
+from cbindex.collection.search.planner import RARITY_STEP, Question, steps_for
+from cbindex.collection.search.workspace import Scope
+from cbindex.collection.segments.filtering import Selection
+from cbindex.collection.view import View
+from cbindex.errors import InputError
+from cbindex.kernels.collector import ROW_BITS
+from cbindex.kernels.sparse import starts_of
+from cbindex.threads import thread_count
+
+_KEPT_PLANS = 48
+_RANGE_DEPTH = 10  # the neighbours that an approximate range spends effort for at first
+_DEEPER = 10  # a query that is asked again gets the effort for this many times the neighbours
+_MOST_BATCH_BITS = 11
+_SMALL_K = 128  # room for this many hits costs less than counting how many there can be
+_LISTS = (list, tuple)
+_PER_RARITY = 1 / math.log(RARITY_STEP)
+
+
+def nearest_of_one(
+    view: View, query: Any, k: Any, recall: Any, where: Any, index: Any, settings: dict[str, Any]
+) -> Hits | None:
+    """The commonest call, which counts its microseconds: one plain query whose plan is ready. Otherwise None."""
+    if type(query) is not np.ndarray or type(k) is not int or query.size > view.schema.dim or isinstance(where, _LISTS):
+        return None
+    selection = None if where is None else view.select(parse(where))
+    rarity = 0 if selection is None else _rarity(selection)
+    try:
+        plan = view.plans[k, recall, index, tuple(settings.items()) if settings else (), 0, k, rarity]
+        workspace = plan.idle.pop()
+    except (LookupError, TypeError):
+        return None
+    hits = None
+    if query.shape in workspace.plain_shapes and query.dtype in workspace.plain_types:
+        workspace.first_query[...] = query
+        if workspace.run(1, math.inf, view.stamp, view.tail_rows, 0 if selection is None else selection.address) == k:
+            ids, distances = workspace.first_hits[query.ndim]
+            work = workspace.work.tolist()
+            hits = Hits(_text_ids(view, ids) if view.text_ids else ids.copy(), distances.copy(), not work.pop(), work)
+    plan.idle.append(workspace)
+    return hits
+
+
+class QueryRunner:
+    """Runs checked queries under one filter."""
+
+    def __init__(
+        self, view: View, recall: Any, where: Filter | None, index: Any, threads: Any, settings: dict[str, Any]
+    ) -> None:
+        is_number = isinstance(recall, Real) and not isinstance(recall, bool)
+        if recall is not None and not (is_number and 0 < float(recall) <= 1):
+            raise InputError(f"recall must be above 0 and at most 1, or None for an exact search, not {recall!r}")
+        self.view = view
+        self.where = where
+        self.threads = thread_count(threads)
+        self._selection = None if where is None else view.select(where)
+        rarity = 0 if self._selection is None else _rarity(self._selection)
+        recall = None if recall is None else float(recall)
+        self._question = Question(0, recall, index, tuple(settings.items()), 0, 0, rarity)
+        self._scope = Scope(view.stamp, view.tail_rows, 0 if self._selection is None else self._selection.address)
+
+    def nearest(self, rows: Rows, k: Any) -> Hits:
+        k = whole_number("k", k, 1, 2**63)
+        if k > _SMALL_K or not len(rows):
+            k = min(k, self.view.count(self.where))
+        if len(rows) * k > limits.HITS:
+            raise InputError(f"{len(rows):,} queries with k={k:,} is over {limits.HITS:,} hits; ask in smaller batches")
+        room = max(k, 1)
+        found = self._nearest(rows, self._question._replace(k=room, depth=room))
+        width = int(found.counts.min()) if len(rows) else k
+        return self._hits(found, (len(rows), room), width)
+
+    def _nearest(self, rows: Rows, question: Question) -> Found:
+        """A query that found too few rows is answered exactly, and one that lay among refused rows with more effort."""
+        k = question.k
+        found = self._plan(question, len(rows)).run(rows, np.inf, self._scope, self.threads)
+        if not found.work[-1]:
+            return found
+        is_short = found.counts < k
+        exact = question._replace(recall=None, named=None, settings=(), depth=k)
+        deeper = question._replace(depth=_DEEPER * question.depth)
+        for again, asked in (exact, is_short), (deeper, found.crowded & ~is_short):
+            if asked.any():
+                better = self._nearest(rows[np.flatnonzero(asked)], again)
+                found.ids.reshape(-1, k)[asked] = better.ids.reshape(-1, k)
+                found.distances.reshape(-1, k)[asked] = better.distances.reshape(-1, k)
+                found.counts[asked] = better.counts
+                found.work[:] += better.work
+        return found
+
+    def within(self, rows: Rows, radius: Any) -> Hits:
+        metric = self.view.schema.metric
+        is_number = isinstance(radius, Real) and not isinstance(radius, bool) and radius == radius
+        if not is_number or (radius < 0 and metric not in ("dot", "kl")):
+            raise InputError(f"the radius must be a distance under the {metric} metric, not {radius!r}")
+        found = self._within(rows, float(radius), self._question._replace(depth=_RANGE_DEPTH))
+        *work, is_approximate = found.work.tolist()
+        return Hits(self._ids(found.ids), found.distances, not is_approximate, work, starts_of(found.counts))
+
+    def _within(self, rows: Rows, radius: float, question: Question) -> Found:
+        """A radius needs the effort of as many neighbours as it holds, so queries with many are asked again."""
+        plan = self._plan(question, len(rows))
+        found = plan.run(rows, radius, self._scope, self.threads)
+        asked = found.crowded | (found.counts >= question.depth)
+        if not (plan.calibrated and found.work[-1] and asked.any()):
+            return found
+        better = self._within(rows[np.flatnonzero(asked)], radius, question._replace(depth=_DEEPER * question.depth))
+        counts = found.counts.copy()
+        counts[asked] = better.counts
+        kept = np.repeat(~asked, found.counts)
+        renewed = np.repeat(asked, counts)
+        ids = np.empty(len(renewed), np.int64)
+        distances = np.empty(len(renewed))
+        for merged, old, new in (ids, found.ids, better.ids), (distances, found.distances, better.distances):
+            merged[renewed] = new
+            merged[~renewed] = old[kept]
+        return Found(ids, distances, counts, found.crowded, found.work + better.work)
+
+    def _plan(self, question: Question, count: int) -> Plan:
+        view = self.view
+        question = question._replace(batch_bits=min(max(count - 1, 0).bit_length(), _MOST_BATCH_BITS))
+        try:
+            return view.plans[question]  # type: ignore[no-any-return]
+        except (KeyError, TypeError):  # the planner names what is wrong with an unhashable argument
+            steps = steps_for(view, question)
+        batch = 1 << question.batch_bits
+        plan = Plan(view.schema, view.metric, steps, question.k, batch, _tolerance(question.depth))
+        for oldest in list(view.plans)[: -_KEPT_PLANS + 1]:
+            view.plans.pop(oldest, None)
+        view.plans[question] = plan
+        return plan
+
+    def _hits(self, found: Found, shape: tuple[int, int], width: int) -> Hits:
+        *work, is_approximate = found.work.tolist()
+        ids = found.ids.reshape(shape)[:, :width]
+        return Hits(self._ids(ids), found.distances.reshape(shape)[:, :width], not is_approximate, work)
+
+    def _ids(self, ids: Array) -> Array:
+        return _text_ids(self.view, ids) if self.view.text_ids else ids
+
+
+def _tolerance(depth: int) -> float:
+    """How many more refused neighbours than were planned for the safety margin of an effort makes up for."""
+    return 0.6 * depth + 3
+
+
+def _rarity(selection: Selection) -> int:
+    return round(math.log(selection.total / selection.estimate) * _PER_RARITY) if selection.estimate else 0
+
+
+def _text_ids(view: View, positions: Array) -> Array:
+    tables = [segment.ids.table for segment in view.segments]
+    row_mask = (1 << ROW_BITS) - 1
+    texts = [tables[position >> ROW_BITS][position & row_mask] for position in positions.ravel().tolist()]
+    return np.array(texts, object).reshape(positions.shape)

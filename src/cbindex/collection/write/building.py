@@ -1,0 +1,88 @@
+"""Making a segment from the rows of others. It works on copies, so that it keeps no commit pinned for long."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from cbindex.arrays import Array
+from cbindex.collection.metadata.columns import Column, concatenate_columns
+from cbindex.collection.metadata.tables import table_arrays
+from cbindex.collection.schema import Rows
+from cbindex.collection.segments.batch import Batch
+from cbindex.collection.segments.bundles import Bundles
+from cbindex.collection.segments.manifest import Manifest, SegmentEntry
+from cbindex.collection.segments.rows import concatenate_rows, narrowed
+from cbindex.collection.segments.segment import Segment, StoredSegment
+from cbindex.collection.view import View
+from cbindex.collection.write.indexing import BundleWriter, Indexer
+from cbindex.storage import values
+from cbindex.threads import pause
+
+Part = tuple[Segment, Array]  # a segment, and ascending rows of it
+
+
+class Builder:
+    """Reads the commit of `view`. Indexes are built as `manifest` defines them, which is that commit's unless given."""
+
+    def __init__(self, view: View, writer: BundleWriter, manifest: Manifest | None = None) -> None:
+        self._view = view
+        self._writer = writer
+        self._manifest = manifest or view.manifest
+        self._bundles = Bundles(self._copy, self._manifest)
+
+    def _copy(self, bundle: str, name: str) -> Array:
+        pause()
+        key = values.array_key(bundle, name)
+        if (array := self._writer.read(key)) is None:
+            raise values.incomplete(key)
+        return array
+
+    def _copied(self, segment: Segment) -> Segment:
+        return segment.reading_from(self._bundles) if isinstance(segment, StoredSegment) else segment
+
+    def live_parts(self, segments: Sequence[Segment]) -> list[Part]:
+        return [(segment, self._view.live(segment)) for segment in segments]
+
+    def batch(self, parts: Sequence[Part]) -> Batch | None:
+        """None if there are no rows."""
+        parts = [(self._copied(segment), rows) for segment, rows in parts if len(rows)]
+        if not parts:
+            return None
+        ids = np.concatenate([segment.ids[rows] for segment, rows in parts])
+        return Batch(self._rows(parts), ids, self._columns(parts))
+
+    def _rows(self, parts: Sequence[Part]) -> Rows:
+        pieces = (piece for segment, rows in parts for piece in segment.rows.pieces(rows))
+        if self._view.schema.sparse:
+            return narrowed(concatenate_rows(list(pieces)))
+        dtype = np.result_type(*(segment.rows.dtype for segment, _ in parts))
+        joined = np.empty((sum(len(rows) for _, rows in parts), self._view.schema.width), dtype)
+        filled = 0
+        for piece in pieces:
+            joined[filled : filled + len(piece)] = piece
+            filled += len(piece)
+        return narrowed(joined)
+
+    def _columns(self, parts: Sequence[Part]) -> dict[str, Column]:
+        tables = [segment.columns(rows, self._view.stamp) for segment, rows in parts]
+        return concatenate_columns(tables, [len(rows) for _, rows in parts])
+
+    def write(self, batch: Batch) -> SegmentEntry:
+        """Its segment, still without indexes."""
+        entry = batch.entry()
+        bundle = self._writer.write_bundle(batch.arrays(entry, self._view.schema.idf))
+        return replace(entry, bundle=bundle, metadata=self._writer.write_bundle(table_arrays(batch.columns)))
+
+    def write_metadata(self, segment: StoredSegment) -> str:
+        """A bundle of its metadata with the amendments in it."""
+        columns = self._columns([(self._copied(segment), np.arange(segment.entry.rows))])
+        return self._writer.write_bundle(table_arrays(columns))
+
+    def indexer(self, rows: Rows) -> Indexer:
+        return Indexer(self._writer, self._bundles, self._manifest, rows, None)
+
+    def indexer_of(self, entry: SegmentEntry) -> Indexer:
+        segment = StoredSegment(replace(entry, deletions=None, amendments=None), self._manifest, self._bundles)
+        rows = self._rows([(segment, np.arange(entry.rows))])
+        return Indexer(self._writer, self._bundles, self._manifest, rows, segment)

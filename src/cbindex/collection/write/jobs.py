@@ -1,0 +1,167 @@
+"""Doing one job: its bundles are staged while others go on writing, and one small commit then publishes them."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from cbindex.collection.commits import Commits, DroppedError
+from cbindex.collection.metadata.tables import IndexName
+from cbindex.collection.segments.batch import Batch
+from cbindex.collection.segments.manifest import AUTOMATIC, Built, SegmentEntry
+from cbindex.collection.segments.segment import Segment, StoredSegment
+from cbindex.collection.view import View
+from cbindex.collection.write import policy
+from cbindex.collection.write.building import Builder
+from cbindex.collection.write.indexing import Indexer
+from cbindex.collection.write.policy import Job
+from cbindex.collection.write.publishing import OvertakenError, Revision, check_settings, counterpart
+from cbindex.errors import DamagedStoreError
+from cbindex.interrupts import contextmanager
+from cbindex.storage import transaction
+from cbindex.storage.staging import Stage
+
+_BULK_SHARE = 1 / 8  # a merge does not take away an index that this share of its rows had
+
+
+def run(commits: Commits, job: Job, stage: Stage, incoming: Batch | None = None) -> bool:
+    """Returns False if other writes overtook it. A flush may be given `incoming` rows to go after the log's."""
+    runner = _JobRunner(commits, job, stage)
+    try:
+        if job.kind == "complete":
+            runner.complete()
+        else:
+            runner.rewrite(incoming)
+    except (OvertakenError, DroppedError):
+        return False
+    except DamagedStoreError:
+        if runner.is_current():  # otherwise, what it missed was erased
+            raise
+        return False
+    return True
+
+
+class _JobRunner:
+    def __init__(self, commits: Commits, job: Job, stage: Stage) -> None:
+        self._commits = commits
+        self._job = job
+        self._then = job.view
+        self._stage = stage
+        self._builder = Builder(job.view, stage)
+        self._refit = job.pace is policy.OPTIMAL
+
+    def is_current(self) -> bool:
+        try:
+            with self._commits.latest() as now:
+                check_settings(self._then, now)
+                for segment in self._job.segments:
+                    counterpart(segment, self._then, now)
+                return all(now.manifest.indexes[n].model == i.model for n, i in self._then.manifest.indexes.items())
+        except (OvertakenError, DroppedError):
+            return False
+
+    def rewrite(self, incoming: Batch | None) -> None:
+        job = self._job
+        parts = self._builder.live_parts(job.segments)
+        batch = self._builder.batch(parts)
+        if incoming is not None:
+            batch = incoming if batch is None else Batch.concatenate([batch, incoming])
+        if batch is None:
+            with self._revising() as (revision, now):
+                revision.replace_segments([counterpart(segment, self._then, now) for segment in job.segments], None)
+            return
+        indexer = self._builder.indexer(batch.rows)
+        unstored = indexer.build(self._index_names(len(batch)), self._refit)
+        # The lazy indexes are the largest. Written once the old segments are gone, they can reuse their room.
+        lazy = {name: unstored.pop(name) for name in list(unstored) if self._then.manifest.indexes[name].lazy}
+        entry = replace(self._builder.write(batch), built=indexer.store(unstored))
+        self._preload(entry)
+        with self._revising(entry.built) as (revision, _):
+            revision.share_models(indexer.models)
+            revision.replace_segments(
+                job.segments, entry if incoming else revision.carried_over(entry, parts, self._then)
+            )
+            if incoming is not None:
+                revision.count_ids(incoming.ids)
+        if lazy:
+            indexer.models.clear()
+            self._add_indexes(entry, indexer, indexer.store(lazy))
+
+    def _index_names(self, rows: int) -> list[str]:
+        if not self._job.indexed:
+            return []
+        names = set(policy.wanted(self._then, rows, self._job.pace))
+        for segment in self._job.segments:
+            if isinstance(segment, StoredSegment) and len(self._then.live(segment)) > _BULK_SHARE * rows:
+                names.update(() if self._refit else segment.entry.built)
+        return [name for name in self._then.manifest.indexes if name in names]
+
+    def complete(self) -> None:
+        (segment,) = self._job.segments
+        assert isinstance(segment, StoredSegment)
+        if names := policy.lacking(self._then, segment, self._job.pace):
+            for name in segment.entry.built.keys() - segment.built.keys():
+                notice = "the index %s of %s was built by another version of cbindex, and is being built again"
+                logging.getLogger("cbindex").warning(notice, name.removeprefix(AUTOMATIC), self._commits.name)
+            indexer = self._builder.indexer_of(segment.entry)
+            self._add_indexes(segment.entry, indexer, indexer.store(indexer.build(names, self._refit)), names)
+        if policy.is_much_amended(segment, self._job.pace):
+            metadata = self._builder.write_metadata(segment)
+            self._preload(replace(segment.entry, metadata=metadata, built={}))
+            with self._revising() as (revision, now):
+                entry = replace(_entry_of(segment.entry.bundle, now), metadata=metadata)
+                everything = [(segment, np.arange(entry.rows))]
+                revision.replace_segments([segment], revision.carried_over(entry, everything, self._then))
+
+    def _add_indexes(
+        self, entry: SegmentEntry, indexer: Indexer, built: dict[str, Built], replaced: Sequence[str] = ()
+    ) -> None:
+        self._preload(replace(entry, built=built))
+        with self._revising(built, cuts_log=False) as (revision, now):
+            entry = _entry_of(entry.bundle, now)
+            kept = {name: old for name, old in entry.built.items() if name not in replaced}
+            revision.share_models(indexer.models)
+            revision.change_entry(replace(entry, built=kept | built))
+
+    @contextmanager
+    def _revising(
+        self, built: dict[str, Built] | None = None, cuts_log: bool = True
+    ) -> Iterator[tuple[Revision, View]]:
+        with self._commits.folder.writing(self._stage.cancelled) as pending:
+            with self._commits.latest() as now:
+                check_settings(self._then, now)
+            models = {each.model for each in (built or {}).values() if each.model}
+            if not models <= now.manifest.bundles().union(self._stage.bundles):
+                raise OvertakenError
+            first = len(pending.bundles)
+            revision = Revision(pending, self._commits.key, now)
+            if cuts_log and self._job.kind == "flush":
+                revision.cut_log(self._then)
+            yield revision, now
+            pending.adopt(self._stage)
+            revision.publish(pending.bundles[first:])
+
+    def _preload(self, entry: SegmentEntry) -> None:
+        """Verify and index now what the next search or write here would otherwise have to wait for."""
+        if transaction.current(self._commits.environment):
+            return
+        with self._commits.latest() as now:
+            bundles = now.contents.bundles
+            segment = StoredSegment(replace(entry, deletions=None, amendments=None), self._then.manifest, bundles)
+        steps = segment.preload(is_searched=bool(self._then.plans), fields=_indexed_fields(self._job.segments))
+        while True:
+            with self._commits.latest() as now:
+                if now.contents.bundles is not bundles or not next(steps, False):
+                    return
+
+
+def _indexed_fields(segments: Sequence[Segment]) -> set[IndexName]:
+    return {name for segment in segments for name in segment.table.indexed()}
+
+
+def _entry_of(bundle: str, view: View) -> SegmentEntry:
+    for entry in view.manifest.segments:
+        if entry.bundle == bundle:
+            return entry
+    raise OvertakenError

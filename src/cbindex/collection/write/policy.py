@@ -1,0 +1,183 @@
+"""Which work a collection needs, as pure functions of one commit. Only neighbours merge, so rows keep their order."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from cbindex.collection.schema import Schema
+from cbindex.collection.segments.manifest import AUTOMATIC
+from cbindex.collection.segments.segment import FIRST_STAMP, Segment, StoredSegment
+from cbindex.collection.segments.tail import is_coded
+from cbindex.collection.view import View
+
+SEALED = 256  # rows from which a segment gets its indexes; a smaller one is scanned
+_MOST_ROWS = 1 << 23
+_MOST_VALUES = 1 << 30
+_MOST_SPARSE_BYTES = 1 << 28
+
+# The log is flushed at one of these. A longer one costs each search, and each process that opens the store; a shorter
+# one has its rows merged more often.
+_CODED_TAIL_ROWS = 2048
+_TAIL_VALUES = 1 << 21
+_LOG_RECORDS = 2048
+_TOUCHED_SHARE = 0.1  # of the rows, deleted or updated
+_FLOOD_BACKLOG = 4  # times the rows, while they pour in
+
+_MOST_AMENDMENTS = 4096  # past this a segment's metadata is rewritten: every filter reads them all
+_CROWD = 12  # segments, from which merging cannot wait
+_QUICK_VALUES = 1 << 24  # a merge of no more takes about a second
+_NEVER = 1 << 62
+
+
+class Pace(NamedTuple):
+    """How much work is worth doing now."""
+
+    ratio: float  # a segment stays apart while it has more than this many times the rows of the next
+    dead_share: float  # a segment with more deleted rows is rewritten
+    lazy_rows: int  # from which a segment gets the indexes that are slow to build
+
+
+FLOOD = Pace(2, 0.5, _NEVER)  # rows pour in and nobody searches, so what is built now would soon be built again
+CLOSING = Pace(4, 0.3, _NEVER)
+STEADY = Pace(4, 0.3, 1 << 14)
+IDLE = Pace(16, 0.3, 1 << 14)
+OPTIMAL = Pace(_NEVER, 0, 1 << 12)
+
+
+class Job(NamedTuple):
+    """`flush` turns the log into a segment, `merge` makes one of several, and `complete` gives one what it lacks."""
+
+    kind: Literal["flush", "merge", "complete"]
+    view: View
+    segments: Sequence[Segment]
+    pace: Pace
+    indexed: bool = True  # False if its segment is about to be merged
+
+    @property
+    def rows(self) -> int:
+        return sum(segment.table.count for segment in self.segments)
+
+
+def row_cap(view: View, entries_per_row: float = 0) -> int:
+    """The most rows in a segment, which a merge holds in memory. An inverted file gains little from size."""
+    schema = view.schema
+    if not schema.sparse:
+        return max(min(_MOST_ROWS, _MOST_VALUES // schema.width), 1)
+    held = [each.rows.starts[-1] / each.entry.rows for each in view.contents.stored if each.entry.rows >= SEALED]
+    bytes_per_row = max([entries_per_row, *held]) * (8 + schema.payload)
+    return max(min(_MOST_ROWS, int(_MOST_SPARSE_BYTES / max(bytes_per_row, 1))), 1)
+
+
+def merge_groups(live: Sequence[int], cap: int, ratio: float) -> list[list[int]]:
+    """Which segments should become one, given their live rows. The empty ones come last, each alone."""
+    groups: list[tuple[int, list[int]]] = []
+    for place, size in enumerate(live):
+        members = [place]
+        while size and groups and (earlier := groups[-1][0]) <= cap - size:
+            if earlier >= SEALED and earlier > ratio * size:
+                break
+            size += earlier
+            members = groups.pop()[1] + members
+        if size:
+            groups.append((size, members))
+    return [members for _, members in groups] + [[place] for place, size in enumerate(live) if not size]
+
+
+def _tail_rows(view: View) -> int:
+    """An index that the user made is promised all rows but a few."""
+    is_plain = all(name.startswith(AUTOMATIC) for name in view.manifest.indexes)
+    if is_plain and is_coded(view.schema, view.contents.bundles.metric()):
+        return max(min(_CODED_TAIL_ROWS, _TAIL_VALUES // view.schema.width), SEALED)
+    return SEALED
+
+
+def backlog(view: View) -> float:
+    """The log's length. At 1 it is flushed, however fast rows come."""
+    records = (view.stamp - FIRST_STAMP) / _LOG_RECORDS
+    return records if view.tail_rows < SEALED else max(records, view.tail_rows / (_FLOOD_BACKLOG * _tail_rows(view)))
+
+
+def is_flush_due(view: View, pace: Pace) -> bool:
+    if pace is OPTIMAL:
+        return view.stamp > FIRST_STAMP
+    if backlog(view) >= 1 or view.progress.touched >= max(_TOUCHED_SHARE * len(view), SEALED):
+        return True
+    return pace is not FLOOD and view.tail_rows >= SEALED and view.tail_rows >= _tail_rows(view)
+
+
+def flush(view: View, pace: Pace, indexed: bool = True) -> Job:
+    return Job("flush", view, view.segments[len(view.contents.stored) :], pace, indexed)
+
+
+def purges(view: View) -> list[Job]:
+    """What drops every deleted row, once the log is flushed."""
+    return [Job("merge", view, [segment], CLOSING) for segment in view.contents.stored if segment.entry.deleted]
+
+
+def due_jobs(view: View, pace: Pace, first: int = 0) -> Iterator[Job]:
+    """The most urgent first. The segments before `first` are left alone."""
+    if is_flush_due(view, pace):
+        yield flush(view, pace, indexed=pace is not OPTIMAL)
+    segments = view.contents.stored[first:]
+    cap = row_cap(view)
+    live = [segment.entry.rows - int(segment.deletions.count[0]) for segment in segments]
+    for group in reversed(merge_groups(live, cap, pace.ratio)):
+        members = [segments[place] for place in group]
+        rows = sum(live[place] for place in group)
+        if len(members) > 1 or members[0].entry.rows - rows > pace.dead_share * members[0].entry.rows:
+            job = Job("merge", view, members, pace)
+        elif lacking(view, members[0], pace) or is_much_amended(members[0], pace):
+            job = Job("complete", view, members, pace)
+        else:
+            continue
+        if pace is IDLE and view.tail_rows and job.kind == "merge" and members[-1] is segments[-1]:
+            yield flush(view, pace, indexed=False)  # its rows may as well join in
+        if pace not in (FLOOD, CLOSING) or _cannot_wait(job, members, rows):
+            yield job
+
+
+def is_crowded(view: View, times: int = 1) -> bool:
+    """Whether it has so many segments that merging them cannot wait. Those near the cap do not count."""
+    entries = view.manifest.segments
+    if len(entries) <= times * _CROWD:
+        return False
+    cap = row_cap(view)
+    return sum(2 * entry.rows <= cap for entry in entries) > times * _CROWD
+
+
+def _cannot_wait(job: Job, members: list[StoredSegment], rows: int) -> bool:
+    """A store that only short commands write gets no other work done than that at their end."""
+    if job.kind == "complete":
+        return job.pace is CLOSING
+    if is_crowded(job.view) or job.rows > 2 * rows:
+        return True
+    schema = job.view.schema
+    is_slow = any(job.view.manifest.indexes[name].lazy for member in members for name in member.built)
+    return job.pace is CLOSING and not is_slow and _values(schema, members) <= _QUICK_VALUES
+
+
+def _values(schema: Schema, segments: list[StoredSegment]) -> int:
+    return sum(int(each.rows.starts[-1]) if schema.sparse else each.entry.rows * schema.width for each in segments)
+
+
+def is_much_amended(segment: Segment, pace: Pace) -> bool:
+    most = min(max(segment.capacity // 8, SEALED), _MOST_AMENDMENTS)
+    return len(segment.amendments.rows) > (0 if pace is OPTIMAL else most)
+
+
+def wanted(view: View, rows: int, pace: Pace) -> list[str]:
+    """The indexes that a segment of this size should have."""
+    names = []
+    for name, index in view.manifest.indexes.items():
+        is_users = not name.startswith(AUTOMATIC)
+        least = pace.lazy_rows if index.lazy else 0 if is_users and pace is OPTIMAL else SEALED
+        if rows >= least and index.builds_on(rows, view.contents.bundles.metric(), view.schema.sparse):
+            names.append(name)
+    return names
+
+
+def lacking(view: View, segment: StoredSegment, pace: Pace) -> list[str]:
+    """The indexes to build on it: missing ones, those of another version and, to optimise, those shaped by timing."""
+    sound = {name for name, built in segment.built.items() if built.repeatable or pace is not OPTIMAL}
+    held = [name for name in segment.entry.built if pace is not CLOSING or not view.manifest.indexes[name].lazy]
+    due = {*wanted(view, segment.entry.rows, pace), *held} - sound
+    return [name for name in view.manifest.indexes if name in due]
