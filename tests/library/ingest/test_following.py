@@ -4,7 +4,7 @@ import os
 import random
 import shutil
 from dataclasses import replace
-from itertools import count
+from itertools import count, pairwise
 
 import pytest
 from archives import dismissed, swap
@@ -158,7 +158,7 @@ def test_copies_that_become_links_are_merged_with_their_decisions(disk, tmp_path
     assert (disk.numbers(), dismissed(disk.library)) == ({a: 1, c: 2}, {frozenset((a, c))})
 
 
-def test_an_interrupted_add_leaves_no_two_entries_at_one_path(disk, tmp_path, monkeypatch):
+def test_a_swap_is_one_commit(disk, tmp_path, monkeypatch):
     def interrupt(outcomes, _):
         if any(each.status == "moved" for each in outcomes):
             raise KeyboardInterrupt
@@ -170,9 +170,23 @@ def test_an_interrupted_add_leaves_no_two_entries_at_one_path(disk, tmp_path, mo
     swap(a, b)
     with pytest.raises(KeyboardInterrupt):
         disk.add(tmp_path, threads=1, progress=interrupt)
-    assert disk.numbers() == {a: 1, c: 2}
-    disk.add(tmp_path)
     assert (disk.numbers(), dismissed(disk.library)) == ({a: 1, b: 0, c: 2}, {frozenset((b, c))})
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("like_fat", [False, True])
+def test_a_renumbered_series_is_not_decoded_again(disk, tmp_path, monkeypatch, step, like_fat):
+    monkeypatch.setattr(scanning, "_BATCH_FILES_PER_THREAD", 2)
+    names = [tmp_path / f"photos/{number}" for number in range(9)][::step]
+    for number, path in enumerate(names[1:]):
+        disk.write(path, number)
+    disk.add(tmp_path)
+    for new, old in pairwise(names):
+        old.rename(new)
+    if like_fat:
+        disk.remount(like_fat=True)
+    assert (set(disk.add(tmp_path, threads=1).values()), disk.decoded) == ({"moved"}, [])
+    assert disk.numbers() == {path: number for number, path in enumerate(names[:-1])}
 
 
 OPERATIONS = {"create": 3, "rename": 2, "swap": 2}  # with their weights

@@ -140,7 +140,7 @@ class Totals:
 class Catalogue:
     """Changes belong inside a transaction of the store.
 
-    A file whose path is given to another is displaced: it stays until `add` has looked for it under other names.
+    A file whose path is given to another is displaced: move or remove it before the transaction ends.
     """
 
     def __init__(self, blobs: Blobs) -> None:
@@ -229,16 +229,14 @@ class Catalogue:
 
     def displace(self, file: File) -> None:
         self._unplace(file)
-        self.write(_key("displaced", file.id), file.id)
+        self.write(_key("displaced", file.id), True)
 
     def is_displaced(self, file: File) -> bool:
         return _key("displaced", file.id) in self.blobs
 
-    def has_displaced(self) -> bool:
-        return bool(self.blobs.named("displaced/"))
-
-    def displaced(self) -> list[File]:
-        return [self.file(self.read(name)) for name in self.blobs.named("displaced/")]
+    def displaced(self, *, but: Container[int] = ()) -> list[File]:
+        numbers = (int(name.removeprefix("displaced/")) for name in self.blobs.named("displaced/"))
+        return [self.file(number) for number in numbers if number not in but]
 
     def remove(self, file: File) -> None:
         self._unplace(file)

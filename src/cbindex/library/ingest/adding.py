@@ -11,11 +11,11 @@ from threadpoolctl import threadpool_limits
 from cbindex.errors import InputError
 from cbindex.library.database import Database
 from cbindex.library.frames import Describer
-from cbindex.library.ingest.examining import FileExaminer, Reading
+from cbindex.library.ingest.examining import FileExaminer
 from cbindex.library.ingest.identifying import Identifier
 from cbindex.library.ingest.outcomes import Outcome, Progress
 from cbindex.library.ingest.readers import Reader
-from cbindex.library.ingest.recording import Recorder, forget_displaced
+from cbindex.library.ingest.recording import Recorder
 from cbindex.library.ingest.scanning import Exclusions, Sighting, batches, is_system_name, scan
 from cbindex.library.ingest.stamps import StampCheck
 from cbindex.threads import thread_count
@@ -57,11 +57,8 @@ def ingest(
         report(settled)
     pending = [each for each in sightings if each.path not in outcomes]
     with threadpool_limits(1, "blas"):  # every core has a picture of its own
-        try:
-            for committed in _commits(database, pending, stamps, readers, threads):
-                report(committed)
-        finally:
-            forget_displaced(database)
+        for committed in _commits(database, pending, stamps, readers, threads):
+            report(committed)
         database.update(threads=threads)
     return [outcomes[each.path] for each in sightings]
 
@@ -90,24 +87,21 @@ def _commits(
     identifier = Identifier(database.catalogue, pending, stamps.confirmed, describer.check)
     examiner = FileExaminer(database, identifier, describer, readers, threads)
     advised: set[tuple[Path, Path]] = set()
-    coming = len(pending)
     for batch in batches(pending, thread_count(threads)):
-        waiting = batch
-        while waiting:
+        while waiting := [path for path in batch if path in identifier.pending]:
             found = examiner.examine_some(waiting)
-            coming -= len(found)
-            recorder = Recorder(database, identifier, examiner)
-            if any(isinstance(each, Reading) for each in found):
+            outcomes = [each for each in found if isinstance(each, Outcome)]
+            identifier.pending.difference_update(each.path for each in outcomes)
+            if len(outcomes) < len(found):
+                recorder = Recorder(database, identifier, examiner)
                 with database.store.transaction():
-                    found = list(map(recorder.record, found))
-                    database.update(recorder.fresh, coming=coming, threads=threads)
-            unadvised = {_differing_roots(*paths) for paths in recorder.found_again} - advised
-            for roots in sorted(unadvised)[: _MOST_ADVICE - len(advised)]:
-                _advise_relocating(database.store.path, *roots)
-                advised.add(roots)
-            done = {each.path for each in found}
-            waiting = [path for path in waiting if path not in done]
-            yield [each for each in found if isinstance(each, Outcome)]
+                    outcomes = recorder.record_all(found)
+                    database.update(recorder.fresh, coming=len(identifier.pending), threads=threads)
+                unadvised = {_differing_roots(*paths) for paths in recorder.found_again} - advised
+                for roots in sorted(unadvised)[: _MOST_ADVICE - len(advised)]:
+                    _advise_relocating(database.store.path, *roots)
+                    advised.add(roots)
+            yield outcomes
 
 
 def _differing_roots(old: Path, new: Path) -> tuple[Path, Path]:

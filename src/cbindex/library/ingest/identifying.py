@@ -1,6 +1,8 @@
 """Which entry of the catalogue a file is: its own, that of a file that it is a link to, or one that it moved from."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,8 +31,15 @@ class Identifier:
     ) -> None:
         self._catalogue = catalogue
         self._check = check
-        self._pending = {each.path for each in pending}
-        self._awaited = {_lineage(each.stamp) for each in pending if each.stamp and each.stamp.inode}
+        self.pending = {each.path for each in pending}  # those not yet recorded
+        self._awaited: dict[tuple[int | None, ...], list[Path]] = defaultdict(list)
+        self._unhashed: dict[Stamp, list[Path]] = defaultdict(list)
+        self._hashed: dict[str, list[Path]] = defaultdict(list)
+        for path, stamp, _ in sorted(pending, key=lambda each: each.is_symlink):
+            if stamp:
+                self._unhashed[stamp].append(path)
+            if stamp and stamp.inode:
+                self._awaited[_lineage(stamp)].append(path)
         self._digests = {
             (path, stamp.identity): confirmed[path].digest for path, stamp, _ in pending if stamp and path in confirmed
         }
@@ -43,8 +52,9 @@ class Identifier:
     def entries(self, path: Path, stamp: Stamp, digest: str) -> Entries:
         """An entry follows its inode if the scan has seen that, and otherwise its bytes and its name."""
         twins = self._catalogue.files_with(digest)
+        possible = [twin for twin in twins if twin.path == path or not _is_another_file(twin, stamp)]
         open_to_it = [
-            twin for twin in twins if _lineage(twin.stamp) == _lineage(stamp) or not self._is_awaited_elsewhere(twin)
+            twin for twin in possible if _lineage(twin.stamp) == _lineage(stamp) or not self._is_awaited_elsewhere(twin)
         ]
         named = [
             twin
@@ -59,6 +69,22 @@ class Identifier:
             return _lineage(twin.stamp) == _lineage(stamp), not twin.outdated, twin.path.name == path.name
 
         return Entries(max([*named, *free], key=preference, default=None), named, twins)
+
+    def new_names(self, file: File) -> Iterator[Path]:
+        """The pending paths to which a file may have been renamed: with its inode, or its size, time and bytes."""
+        for path in self._awaited.get(_lineage(file.stamp), ()):
+            if path in self.pending and self._digest_now(path) == file.digest:
+                yield path
+        for path in self._unhashed.pop(file.stamp, ()):
+            if path in self.pending and (digest := self._digest_now(path)):
+                self._hashed[digest].append(path)
+        yield from (path for path in self._hashed.get(file.digest, ()) if path in self.pending)
+
+    def _digest_now(self, path: Path) -> str | None:
+        with suppress(OSError):
+            if path.is_file():
+                return self.digest(path, Stamp.of(path))
+        return None
 
     def _is_awaited_elsewhere(self, file: File) -> bool:
         """Whether the scan has seen its inode, but not at its path."""
@@ -75,12 +101,15 @@ class Identifier:
             return False
         if now.size != file.bytes or not file.online or self._is_awaited_elsewhere(file):
             return True
-        if file.path not in self._pending and is_unchanged(file):
+        if file.path not in self.pending and is_unchanged(file):
             return False
-        try:
-            return self.digest(file.path, now) != file.digest
-        except OSError:
-            return False
+        return self._digest_now(file.path) not in (file.digest, None)
+
+
+def _is_another_file(file: File, stamp: Stamp) -> bool:
+    """Whether it lies untouched at its path, and is not what has this stamp. One look settles most copies so."""
+    now = stamp_at(file.path)
+    return bool(now and now.inode and now.identity == file.stamp.identity != stamp.identity)
 
 
 def _lineage(stamp: Stamp) -> tuple[int | None, ...]:

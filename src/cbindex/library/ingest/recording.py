@@ -1,5 +1,6 @@
 """Entering examined files in the catalogue."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,12 +26,28 @@ class Recorder:
         self.fresh: dict[int, Packed] = {}  # the frames of the new keyframes
         self.found_again: list[tuple[Path, Path]] = []  # of an offline file, and of a new one with its name and bytes
 
-    def record(self, found: Outcome | Reading) -> Outcome:
+    def record_all(self, batch: Sequence[Outcome | Reading]) -> list[Outcome]:
+        """A file that loses its path is followed to its new name in the same commit, or forgotten."""
+        outcomes = list(map(self._record, batch))
+        lost: set[int] = set()
+        while displaced := self._catalogue.displaced(but=lost):
+            for file in displaced:
+                if not self._catalogue.is_displaced(file):
+                    continue
+                if path := next(self._identifier.new_names(file), None):
+                    outcomes.append(self._record(self._examiner.examine(path, is_known=True)))
+                else:
+                    lost.add(file.id)
+        forget_displaced(self._database, self._succession)
+        return outcomes
+
+    def _record(self, found: Outcome | Reading) -> Outcome:
+        self._identifier.pending.discard(found.path)
         if isinstance(found, Outcome):
             return found
         entry, named, twins = self._identifier.entries(found.path, found.stamp, found.digest)
         if found.entry is not None and (entry is None or (entry.outdated and entry.id != found.entry)):
-            return self.record(self._examiner.examine(found.path, is_known=True))  # a twin has claimed the entry
+            return self._record(self._examiner.examine(found.path, is_known=True))  # a twin has claimed the entry
         if entry:
             return self._follow(found, entry, named)
         known = self._catalogue.file_at(found.path)
@@ -78,15 +95,12 @@ class Recorder:
         return file
 
 
-def forget_displaced(database: Database) -> None:
+def forget_displaced(database: Database, succession: Succession) -> None:
     """Remove the files that lost their paths and have not turned up elsewhere. Their decisions wait for them."""
-    if database.catalogue.has_displaced():
-        with database.store.transaction():
-            files = database.catalogue.displaced()
-            succession = Succession(database.catalogue)
-            for file in files:
-                succession.bequeath(file)
-            database.remove(files)
+    files = database.catalogue.displaced()
+    for file in files:
+        succession.bequeath(file)
+    database.remove(files)
 
 
 def _read_outcome(path: Path, content: Content, status: str) -> Outcome:

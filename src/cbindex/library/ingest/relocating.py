@@ -62,7 +62,6 @@ def relocate(database: Database, old: Path, new: Path, threads: int | None) -> R
     moves = [move for move in found if move]
     with database.store.transaction():
         moved, merged = _apply(database, moves)
-        forget_displaced(database)
     return Relocation(moved, len(lost) + len(moves) - moved, merged)
 
 
@@ -98,4 +97,5 @@ def _apply(database: Database, moves: Sequence[_Move]) -> tuple[int, int]:
             catalogue.displace(dropped)
             merged += 1
         catalogue.move(kept, path, replace(stamp, excerpt=kept.stamp.excerpt))
+    forget_displaced(database, succession)
     return len(moves), merged
