@@ -63,7 +63,7 @@ class Identifier:
         ]
         # Beside an entry of its own, a file takes only one that was made of this very inode.
         claimable = [twin for twin in open_to_it if not named or _lineage(twin.stamp) == _lineage(stamp)]
-        free = [twin for twin in claimable if twin not in named and self._has_left(twin)]
+        free = [twin for twin in claimable if twin not in named and self._has_left(twin, path)]
 
         def preference(twin: File) -> tuple[bool, ...]:
             return _lineage(twin.stamp) == _lineage(stamp), not twin.outdated, twin.path.name == path.name
@@ -93,12 +93,12 @@ class Identifier:
         now = stamp_at(file.path)
         return now is None or _lineage(now) != _lineage(file.stamp)
 
-    def _has_left(self, file: File) -> bool:
+    def _has_left(self, file: File, seen: Path) -> bool:
         """Whether it is known to be no longer at its path. One on a drive that is away has not left."""
         if self._catalogue.is_displaced(file) or is_gone(file):
             return True
         if (now := stamp_at(file.path)) is None:
-            return False
+            return file.path.parent == seen.parent  # so its drive is here, under another number
         if now.size != file.bytes or not file.online or self._is_awaited_elsewhere(file):
             return True
         if file.path not in self.pending and is_unchanged(file):
