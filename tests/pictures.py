@@ -73,3 +73,18 @@ EDITS = {
     "captioned": captioned,
     "shrunk": lambda image: Image.open(io.BytesIO(encoded(ImageOps.scale(image, 0.6), "JPEG", quality=40))),
 }
+
+
+def form(entry, seed=0):
+    """A printed page with one entry, which lies within (300, 296, 420, 320)."""
+    page = Image.new("RGB", (640, 480), "white")
+    page.paste(Image.fromarray(scene(seed, (600, 120))), (20, 20))
+    draw = ImageDraw.Draw(page)
+    for row in range(8):
+        draw.text((30, 170 + 35 * row), f"Item {(seed + 7) ** (row + 3)}", "black", font_size=18)
+    draw.text((300, 300), entry, "black", font_size=14)
+    return page
+
+
+def relations(library):
+    return {(pair.a.stem, pair.b.stem): pair.relation for pair in library.duplicates()}

@@ -1,5 +1,7 @@
+import csv
 import json
 import re
+import shutil
 import sys
 
 import pytest
@@ -80,6 +82,25 @@ def test_duplicates_and_remove(run):
     assert "1 removed; the library holds 7" in run("remove second photos/002.png")
     assert len(run("duplicates second --json")) == 2
     assert "none of these" in run("remove second photos/002.png", status=1)
+
+
+def test_groups_and_dismissed_pairs_as_json_and_csv(run, folder):
+    (folder / "twins").mkdir()
+    kept, copy = (shutil.copy(folder / "photos/000.png", folder / "twins" / name) for name in ("a.png", 'é;=1+1,".png'))
+    run("add third twins")
+    (group,) = run("duplicates third --groups --json")
+    assert (group["keep"], group["bytes"]) == (str(kept), copy.stat().st_size)
+    assert [(each["path"], each["relation"]) for each in group["copies"]] == [(str(copy), "identical")]
+    assert f"keep {kept}" in run("duplicates third --groups")
+    rows = csv.DictReader(run("duplicates third --groups --csv").splitlines())
+    assert [(row["relation"], row["path"]) for row in rows] == [("keep", str(kept)), ("identical", str(copy))]
+    (row,) = csv.DictReader(run("duplicates third --csv").splitlines())
+    assert (row["a"], row["b"]) == (str(kept), str(copy))
+
+    run(f"duplicates third --not-a-copy {kept} {copy}")
+    assert [pair["b"] for pair in run("duplicates third --dismissed --json")] == [str(copy)]
+    run(f"duplicates third --not-a-copy {kept} {copy} --undo")
+    assert "no pair" in run("duplicates third --dismissed")
 
 
 @pytest.mark.parametrize("given", ["gabor:scales=abc", "correlogram:distances=3", "hsv162:hues=0", "tversky:alpha=-1"])

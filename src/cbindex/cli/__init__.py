@@ -20,6 +20,7 @@ from cbindex.errors import CbindexError
 
 _GROUPS = [
     "stores",
+    "library.duplicates",
     "library.verbs",
     "video",
     "indexes",

@@ -63,6 +63,13 @@ class LocalFeatures:
         keypoints += np.array([self.size[0], 0, 0, np.pi], np.float32)
         return type(self)(keypoints, self.planes ^ np.repeat(np.array([0, 255], np.uint8), DIM // 16), self.size)
 
+    @cached_property
+    def negative(self) -> Self:
+        """The features of the same picture with dark and light exchanged, which turns each by half a circle."""
+        keypoints = self.keypoints + np.array([0, 0, 0, np.pi], np.float32)
+        coordinates = (self.descriptors - np.float32(128)) * np.float32(_STEP / 32)
+        return type(self)(keypoints, _planes(coordinates @ _HALF_TURN), self.size)
+
     def to_bytes(self) -> bytes:
         packed = np.empty(len(self), _KEYPOINT)
         packed["x"], packed["y"] = np.round(self.keypoints[:, :2].T * _SUBPIXELS)
@@ -98,9 +105,7 @@ def from_sift(measures: Array, sift: Array, size: tuple[int, ...]) -> LocalFeatu
     # Large features survive shrinking, blur and compression, so they rank above small ones of equal contrast.
     order = np.argsort(-measures[:, 4] * np.sqrt(measures[:, 2]), kind="stable")
     x, y, diameter, degrees, _ = measures[order].T
-    coordinates = (root_sift(sift[order]) - _TYPICAL) @ _AXES
-    levels = np.floor(coordinates / _STEP + 4).clip(0, 7).astype(np.uint8)
-    planes = np.packbits(levels & np.array([4, 2, 1], np.uint8)[:, None, None], axis=2)
+    planes = _planes((root_sift(sift[order]) - _TYPICAL) @ _AXES)
     keypoints = np.column_stack([x + 0.5, y + 0.5, np.log2(diameter), np.radians(degrees)])
     return LocalFeatures(keypoints, planes, (size[0], size[1]))
 
@@ -108,6 +113,11 @@ def from_sift(measures: Array, sift: Array, size: tuple[int, ...]) -> LocalFeatu
 def root_sift(sift: Array) -> Array:
     """(n, 128) SIFT descriptors as float32 unit vectors, between which L2 is the Hellinger distance."""
     return np.asarray(np.sqrt(sift / np.maximum(sift.sum(axis=1, keepdims=True), 1), dtype=np.float32))
+
+
+def _planes(coordinates: Array) -> Array:
+    levels = np.floor(coordinates / _STEP + 4).clip(0, 7).astype(np.uint8)
+    return np.packbits(levels & np.array([4, 2, 1], np.uint8)[:, None, None], axis=2)
 
 
 def _typical_descriptor() -> Array:
@@ -134,3 +144,4 @@ def _mirror_axes() -> Array:
 
 _TYPICAL = _typical_descriptor()
 _AXES = _mirror_axes()
+_HALF_TURN = _AXES.T @ _AXES.reshape(16, 8, DIM)[::-1].reshape(DIM, DIM)  # the cells in reverse, each as it was

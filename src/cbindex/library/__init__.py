@@ -11,10 +11,11 @@ Start at `library.py`, the public class. Each of these uses only those listed af
 """
 
 from cbindex.library.catalogue.files import File, Keyframe
+from cbindex.library.duplicates.groups import Copy, Group
 from cbindex.library.duplicates.pairs import Difference, Duplicate
 from cbindex.library.hits import Hit
 from cbindex.library.ingest.outcomes import Outcome
 from cbindex.library.ingest.relocating import Relocation
 from cbindex.library.library import Library
 
-__all__ = ["Difference", "Duplicate", "File", "Hit", "Keyframe", "Library", "Outcome", "Relocation"]
+__all__ = ["Copy", "Difference", "Duplicate", "File", "Group", "Hit", "Keyframe", "Library", "Outcome", "Relocation"]

@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from functools import partial
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, Literal, Self, TypeAlias, TypeVar, overload
 
 from cbindex.collection.collection import Collection
 from cbindex.collection.schema import whole_number
@@ -16,9 +16,10 @@ from cbindex.errors import InputError, StoreError
 from cbindex.library.catalogue.files import File, Keyframe, is_online
 from cbindex.library.catalogue.paths import absolute, is_gone, is_unchanged, linked_file
 from cbindex.library.database import Database
-from cbindex.library.duplicates.decisions import dismiss
+from cbindex.library.duplicates.decisions import dismiss, dismissed_pairs
+from cbindex.library.duplicates.groups import Group, grouped
 from cbindex.library.duplicates.pairs import Duplicate
-from cbindex.library.duplicates.photos import PhotoExaminer
+from cbindex.library.duplicates.photos.examiner import PhotoExaminer
 from cbindex.library.duplicates.survey import Examiner, Survey
 from cbindex.library.duplicates.verdicts import Verdicts
 from cbindex.library.duplicates.videos import VideoExaminer
@@ -208,15 +209,25 @@ class Library:
             return self.frame(file.keyframes[0])
         return self.frame(example)
 
-    def duplicates(self, *, method: str = "aligned", threads: int | None = None) -> list[Duplicate]:
-        """Pairs of files that are copies of each other, less those marked by `not_a_copy`.
+    @overload
+    def duplicates(self, *, groups: Literal[True], method: str = ..., threads: int | None = ...) -> list[Group]: ...
+    @overload
+    def duplicates(self, *, method: str = ..., threads: int | None = ...) -> list[Duplicate]: ...
+    def duplicates(self, *, groups: bool = False, method: str = "aligned", threads: int | None = None) -> list[Any]:
+        """Pairs of files that are copies, less those marked by `not_a_copy`; or `groups`, each with a file to keep.
 
+        Verdicts are kept, so a later call examines only new files. A read-only library keeps them until `close`.
         For videos, `method` may also be cascade, the published SIG_CH and SET_NDK.
         """
         examiners: list[Examiner] = [PhotoExaminer(self._database), VideoExaminer(self._database, method)]
         files = list(self.files())
-        surveys = (Survey(self._catalogue, files, self._verdicts, examiner) for examiner in examiners)
-        return [pair.duplicate for survey in surveys for pair in survey.pairs(threads)]
+        surveys = (Survey(self._database, files, self._verdicts, examiner) for examiner in examiners)
+        pairs = [pair for survey in surveys for pair in survey.pairs(threads)]
+        return grouped(self._catalogue, pairs) if groups else [pair.reported() for pair in pairs]
+
+    def dismissed(self) -> list[tuple[File, File]]:
+        """The pairs that `not_a_copy` keeps out of `duplicates`."""
+        return dismissed_pairs(self.store, self._catalogue)
 
     def not_a_copy(self, a: PathLike | int, b: PathLike | int, *, undo: bool = False) -> None:
         """Keep two files, given by path or id, out of `duplicates` until the content of either changes."""

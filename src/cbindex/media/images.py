@@ -73,6 +73,11 @@ class PictureFile:
     def __len__(self) -> int:
         return len(self._pages)
 
+    @property
+    def is_sampled(self) -> bool:
+        """Whether it is an animation with more frames than pages."""
+        return any(page.is_sample for page in self._pages)
+
     def pages(self, max_side: int | None = None) -> Iterator[Picture]:
         """Every page in turn, shrunk as by `read_image`."""
         return (self.read(page, max_side) for page in range(len(self)))

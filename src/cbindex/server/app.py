@@ -83,7 +83,7 @@ def _add_store(app: FastAPI, stores: ExitStack, path: str | os.PathLike[str], wr
     pictures.warm(library)
     pictures.add_routes(app, library, reads)
     files.add_routes(app, library, reads, writes)
-    duplicates.add_routes(app, library, writes)
+    duplicates.add_routes(app, library if writer is None else writer, writes)
 
 
 def _add_page(app: FastAPI) -> None:

@@ -1,4 +1,4 @@
-"""`files`, `remove`, `relocate`, `duplicates` and `evaluate`, on a library."""
+"""`files`, `remove`, `relocate` and `evaluate`, on a library."""
 
 import argparse
 from dataclasses import asdict
@@ -11,7 +11,6 @@ from cbindex.errors import InputError
 
 _FILE_FIELDS = ("path", "kind", "bytes", "size", "duration", "pages", "online")
 _FILE_COLUMNS = ("kind", "bytes", "size", "duration", "pages", "offline", "path")
-_PAIR_COLUMNS = ("relation", "a", "a_coverage", "a_range", "b", "b_coverage", "b_range")
 _SCORE_COLUMNS = ("signature", "queries", "precision", "recall", "map", "nmap", "anr", "ar", "anmrr", "ukbench")
 
 
@@ -19,9 +18,8 @@ def register(verbs: Verbs) -> None:
     files = verbs.add("files", _files, "list the files in a library")
     remove = verbs.add("remove", _remove, "make a library forget files; the files themselves stay")
     relocate = verbs.add("relocate", _relocate, "tell a library that a folder or a drive has a new place")
-    duplicates = verbs.add("duplicates", _duplicates, "list the copies in a library")
     evaluate = verbs.add("evaluate", _evaluate, "score a library's searches against ground truth")
-    for parser in files, remove, relocate, duplicates, evaluate:
+    for parser in files, remove, relocate, evaluate:
         parser.add_argument("store", type=Path, metavar="STORE", help="the library's folder")
 
     remove.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="files and folders")
@@ -29,10 +27,6 @@ def register(verbs: Verbs) -> None:
 
     relocate.add_argument("old", type=Path, metavar="OLD", help="the folder as the library knows it")
     relocate.add_argument("new", type=Path, metavar="NEW", help="where it is now")
-
-    duplicates.add_argument("--not-a-copy", nargs=2, type=Path, metavar=("A", "B"), help="never list this pair again")
-    duplicates.add_argument("--method", choices=("aligned", "cascade"), default="aligned", help="for videos")
-    duplicates.add_argument("--undo", action="store_true", help="with --not-a-copy: list the pair again")
 
     truth = evaluate.add_mutually_exclusive_group(required=True)
     truth.add_argument("--folders", action="store_true", help="files in one folder are relevant to each other")
@@ -47,8 +41,7 @@ def register(verbs: Verbs) -> None:
     evaluate.add_argument("-k", type=positive_int, help="the rank for precision and recall (default: 10)")
     evaluate.add_argument("--depth", type=positive_int, help="hits per query (default: 1000)")
     evaluate.add_argument("--plot", type=Path, metavar="FILE", help="draw the 11-point curves: .png, .svg or .pdf")
-    for parser in duplicates, evaluate:
-        parser.add_argument("--threads", type=positive_int, help="default: every core")
+    evaluate.add_argument("--threads", type=positive_int, help="default: every core")
 
 
 def _files(args: argparse.Namespace, out: Output) -> None:
@@ -77,19 +70,6 @@ def _remove(args: argparse.Namespace, out: Output) -> None:
         for path in removed:
             out.record({"path": path, "status": "removed"})
         out.line(f"{len(removed):,} removed; the library holds {len(library):,}")
-
-
-def _duplicates(args: argparse.Namespace, out: Output) -> None:
-    if args.undo and not args.not_a_copy:
-        raise UsageError("--undo goes with --not-a-copy")
-    with open_library(args.store, readonly=not args.not_a_copy) as library:
-        if args.not_a_copy:
-            library.not_a_copy(*args.not_a_copy, undo=args.undo)
-            return
-        pairs = library.duplicates(method=args.method, threads=args.threads)
-    out.records(map(asdict, pairs), _PAIR_COLUMNS)
-    if not pairs:
-        out.line("no copies found")
 
 
 def _evaluate(args: argparse.Namespace, out: Output) -> None:

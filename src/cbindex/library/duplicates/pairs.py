@@ -1,6 +1,6 @@
 """What is reported of two files, be they photos or videos."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -35,7 +35,10 @@ class Difference:
 
 @dataclass(frozen=True)
 class Verdict:
-    """How the content of two files is related, wherever they lie. The fields are those of `Duplicate`."""
+    """How the content of two files is related, wherever they lie.
+
+    The fields are those of `Duplicate`, and then three that help to choose which of two photos to keep.
+    """
 
     relation: Relation
     a_coverage: float
@@ -44,20 +47,32 @@ class Verdict:
     b_range: Range | None = None
     segments: list[tuple[Range, Range]] | None = None
     differences: list[Difference] = field(default_factory=list)
+    zoom: float | None = None  # pixels in b for one in a, along a line that both show
+    enlarged: bool = False  # the one with more pixels seems to have no more detail
+    framed: bool = False  # the one that contains the other adds only a plain margin
 
     def swapped(self) -> "Verdict":
-        segments = self.segments and sorted((b, a) for a, b in self.segments)
-        differences = [each.swapped() for each in self.differences]
-        return Verdict(
-            self.relation, self.b_coverage, self.a_coverage, self.b_range, self.a_range, segments, differences
+        return replace(
+            self,
+            a_coverage=self.b_coverage,
+            b_coverage=self.a_coverage,
+            a_range=self.b_range,
+            b_range=self.a_range,
+            segments=self.segments and sorted((b, a) for a, b in self.segments),
+            differences=[each.swapped() for each in self.differences],
+            zoom=self.zoom and 1 / self.zoom,
         )
+
+    def reported(self, a: Path, b: Path, a_online: bool, b_online: bool) -> "Duplicate":
+        where = self.a_coverage, self.b_coverage, self.a_range, self.b_range, self.segments, self.differences
+        return Duplicate(a, b, self.relation, *where, a_online, b_online)
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> "Verdict":
         """The inverse of `asdict` and JSON, which has no tuples."""
         segments = record["segments"] and [(tuple(a), tuple(b)) for a, b in record["segments"]]
         differences = [Difference(**_with_tuples(each)) for each in record["differences"]]
-        return cls(**_with_tuples(record) | {"segments": segments, "differences": differences})
+        return replace(cls(**_with_tuples(record)), segments=segments, differences=differences)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,9 @@ from functools import cache
 from itertools import combinations, product
 from typing import Any, NamedTuple, Protocol
 
-from cbindex.library.catalogue.files import Catalogue, File, Stamp
+from cbindex.library.catalogue.files import File
+from cbindex.library.catalogue.paths import is_unchanged, same_file
+from cbindex.library.database import Database
 from cbindex.library.duplicates.decisions import is_dismissed
 from cbindex.library.duplicates.pairs import Duplicate, Verdict
 from cbindex.library.duplicates.verdicts import Contents, Verdicts, content_of
@@ -40,32 +42,35 @@ class Examiner(Protocol):
 class JudgedPair(NamedTuple):
     a: File
     b: File
-    duplicate: Duplicate
+    verdict: Verdict
+    a_online: bool
+    b_online: bool
 
+    def swapped(self) -> "JudgedPair":
+        return JudgedPair(self.b, self.a, self.verdict.swapped(), self.b_online, self.a_online)
 
-def is_online(file: File) -> bool:
-    try:
-        return Stamp.of(file.path) == file.stamp
-    except OSError:
-        return False
+    def reported(self) -> Duplicate:
+        return self.verdict.reported(self.a.path, self.b.path, self.a_online, self.b_online)
 
 
 class Survey:
     """One search, by one examiner. Files with the same bytes are examined as one."""
 
-    def __init__(self, catalogue: Catalogue, files: Sequence[File], verdicts: Verdicts, examiner: Examiner) -> None:
-        self._catalogue = catalogue
+    def __init__(self, database: Database, files: Sequence[File], verdicts: Verdicts, examiner: Examiner) -> None:
+        self._catalogue = catalogue = database.catalogue
+        indexed = min(state.next_keyframe for state in database.states().values())
         self._verdicts = verdicts
         self._examiner = examiner
         self._twins: dict[str, list[File]] = defaultdict(list)
         for file in files:
             if file.kind == examiner.kind and file.keyframes:
                 self._twins[file.digest].append(file)
-        self._files = {file.id: file for file in map(self._representative, self._twins.values())}
-        self._contents = {content_of(file): file for file in self._files.values()}
+        self._contents = {content_of(file): file for file in map(self._representative, self._twins.values())}
+        # An `add` that is under way, or was stopped, may have left files that the index does not know yet.
+        self._files = {file.id: file for file in self._contents.values() if file.keyframes.stop <= indexed}
         self._found = verdicts.of(examiner.name)
         self._examined = verdicts.examined(examiner.name)
-        self._is_online = cache(lambda number: is_online(catalogue.file(number)))
+        self._is_online = cache(lambda number: is_unchanged(catalogue.file(number)))
 
     def pairs(self, threads: int | None) -> list[JudgedPair]:
         """In the order in which their files were added."""
@@ -89,13 +94,17 @@ class Survey:
         due = {
             pair
             for pair, verdict in self._found.items()
-            if verdict.relation == "unconfirmed"
-            and all(self._examiner.has_evidence(self._contents[each]) for each in pair)
+            if verdict.relation == "unconfirmed" and all(self._can_judge(self._contents[each]) for each in pair)
         }
         if due:
             files = [self._contents[each] for each in sorted({each for pair in due for each in pair})]
             clues = {pair: clue for pair, clue in self._proposed(files, threads).items() if pair in due}
-            self._keep(dict.fromkeys(due) | self._judged(clues, threads))
+            judged = dict.fromkeys(due) | self._judged(clues, threads)
+            if news := {pair: verdict for pair, verdict in judged.items() if verdict != self._found[pair]}:
+                self._keep(news)
+
+    def _can_judge(self, file: File) -> bool:
+        return file.id in self._files and self._examiner.has_evidence(file)
 
     def _examine_new(self, threads: int | None) -> None:
         new = [file for file in self._files.values() if file.keyframes.start >= self._examined]
@@ -128,7 +137,11 @@ class Survey:
 
     def _keep(self, verdicts: Mapping[Contents, Verdict | None]) -> None:
         self._verdicts.keep(self._examiner.name, verdicts, self._examined)
-        self._found = {pair: verdict for pair, verdict in {**self._found, **verdicts}.items() if verdict}
+        for pair, verdict in verdicts.items():
+            if verdict:
+                self._found[pair] = verdict
+            else:
+                del self._found[pair]
 
     def _of_files(self) -> Iterator[tuple[File, File, Verdict]]:
         """The verdicts on contents, for each pair of files that have them."""
@@ -140,13 +153,11 @@ class Survey:
                 yield (a, b, verdict) if a.id < b.id else (b, a, verdict.swapped())
 
     def _is_listed(self, a: File, b: File) -> bool:
-        linked = self._is_online(a.id) and self._is_online(b.id) and a.path.samefile(b.path)
-        return not linked and not is_dismissed(self._catalogue, a.id, b.id)
+        return not same_file(a.path, b.path) and not is_dismissed(self._catalogue, a.id, b.id)
 
     def _as_of_now(self, a: File, b: File, verdict: Verdict) -> JudgedPair:
         offline = [file for file in (a, b) if not self._is_online(file.id)]
         # A vanished path may be the other file's old name, and a changed file is no longer the one that was judged.
-        if offline and (verdict.relation == "identical" or any(file.path.exists() for file in offline)):
+        if offline and (verdict.relation == "identical" or any(file.online for file in offline)):
             verdict = replace(verdict, relation="unconfirmed")
-        duplicate = Duplicate(a.path, b.path, **vars(verdict), a_online=a not in offline, b_online=b not in offline)
-        return JudgedPair(a, b, duplicate)
+        return JudgedPair(a, b, verdict, a not in offline, b not in offline)

@@ -7,7 +7,7 @@ from typing import Any
 from cbindex.library.catalogue.files import File
 from cbindex.library.database import Database
 from cbindex.library.duplicates.decisions import is_dismissed
-from cbindex.library.duplicates.photos import copies_of
+from cbindex.library.duplicates.photos.proposals import Proposer
 from cbindex.library.hits import Hit
 from cbindex.library.matching.footage import ComparedVideo, MomentPair, shared_footage, similar_moments
 from cbindex.video.copies import Overlap, novel
@@ -38,14 +38,17 @@ class _CopyTest:
         self._database = database
         self._ranked = ranked
         self._files = [database.catalogue.file(each.file) if isinstance(each, Hit) else each for each in ranked]
-        self._photos = {file.keyframes[0]: file for file in self._files if file.kind == "photo"}
+        self._photos = {
+            page for place, file in enumerate(self._files) if file.kind == "photo" for page in self._keyframes(place)
+        }
+        self._proposer = Proposer(database)
         self._copied_photos = cache(self._find_photos)
         self._similar_moments = cache(self._find_similar_moments)
         self._overlap = cache(self._find_overlap)
 
     def __call__(self, place: int, kept_place: int) -> bool:
         item = self._ranked[place]
-        kept = self._ranked[kept_place]
+        keyframes = self._keyframes(kept_place)
         theirs = self._files[place]
         ours = self._files[kept_place]
         if (
@@ -55,16 +58,21 @@ class _CopyTest:
         ):
             return False
         if ours.kind == "photo":
-            return ours.digest == theirs.digest or theirs.id in self._copied_photos(ours.keyframes[0])
-        keyframes = range(kept.keyframe, kept.keyframe + 1) if isinstance(kept, Hit) else ours.keyframes
+            return ours.digest == theirs.digest or self._copied_photos(keyframes) >= set(self._keyframes(place))
         if not (found := self._overlap(ours.id, keyframes, theirs.id)):
             return False
         if isinstance(item, File) or item.time is None:
             return found.relation != "shared segment"
         return any(each.b_start - 0.5 <= item.time <= each.b_end + 0.5 for each in found.segments)
 
-    def _find_photos(self, keyframe: int) -> set[int]:
-        return {number for pair, _ in copies_of(self._database, self._photos, keyframe) for number in pair}
+    def _keyframes(self, place: int) -> range:
+        item = self._ranked[place]
+        return range(item.keyframe, item.keyframe + 1) if isinstance(item, Hit) else item.keyframes
+
+    def _find_photos(self, keyframes: range) -> set[int]:
+        """By their thumbnails alone: to hide a hit needs less proof than to delete a file."""
+        found = self._proposer.likely_copies(keyframes, lambda own, other: other != own and other in self._photos)
+        return set().union(*found)
 
     def _find_similar_moments(self, file: int, keyframes: range) -> dict[int, list[MomentPair]]:
         video = self._database.videos[file]

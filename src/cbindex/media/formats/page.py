@@ -18,6 +18,8 @@ class NotAnImageError(MediaError):
 class Page(ABC):
     """One picture of an open file. `size` is asked first, so that nothing over the limit is decoded."""
 
+    is_sample = False  # whether it stands for frames of an animation that are no pages
+
     @abstractmethod
     def size(self) -> Size:
         """Of the stored pixels, before they are turned upright."""

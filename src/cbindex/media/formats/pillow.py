@@ -62,9 +62,12 @@ class Animation:
         self._open = partial(open_image, file, formats)
         self._image = self._open()
 
+    def __len__(self) -> int:
+        return getattr(self._image, "n_frames", 1)
+
     def sample(self) -> list[int]:
         """All frames of a short animation; of a long one the first, the last and some evenly between."""
-        count = getattr(self._image, "n_frames", 1)
+        count = len(self)
         return [round(frame) for frame in np.linspace(0, count - 1, min(count, _MOST_FRAMES))]
 
     def at(self, frame: int) -> Image.Image:
@@ -80,6 +83,7 @@ class FramePage(PillowPage):
     def __init__(self, animation: Animation, frame: int) -> None:
         self._animation = animation
         self._frame = frame
+        self.is_sample = len(animation) > _MOST_FRAMES
 
     def image(self) -> Image.Image:
         return self._animation.at(self._frame)

@@ -1,4 +1,4 @@
-"""A library's duplicates. Finding them visits every file, so it is done once for each state of the store."""
+"""A library's duplicates. The first search for them may take long, so it runs beside the requests that wait for it."""
 
 import asyncio
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -40,33 +40,19 @@ class _LatestDuplicates:
         self._library = library
         self._thread = ThreadPoolExecutor(1, "cbindex-duplicates")
         self._search: Future[list[Pair]] | None = None
-        self._version = -1  # of the store, when that search began
-        self._delivered = True
 
     async def pairs(self) -> list[Pair] | None:
-        """A finished search is delivered at least once, or none would be while another process keeps adding."""
-        version = self._library.store.version
-        if self._search is None or (self._delivered and version != self._version):
-            self._search = self._thread.submit(self._find)
-            self._version = version
-            self._delivered = False
-        search = self._search
+        """None while the search goes on. Once it is delivered the next starts afresh, as drives come and go."""
+        search = self._search = self._search or self._thread.submit(self._find)
         await asyncio.wait([asyncio.wrap_future(search)], timeout=_WAIT_SECONDS)
         if not search.done():
             return None
-        self._delivered = True
-        if search.exception():
+        if self._search is search:
             self._search = None
         return search.result()
 
-    def dismiss(self, files: set[int], version_before: int) -> None:
-        """Strike out one pair, which spares a new search if nothing else has changed."""
-        if (search := self._search) is not None:
-            self._search = self._thread.submit(
-                lambda: [pair for pair in search.result() if {each.file for each in pair.files} != files]
-            )
-            if self._version == version_before == self._library.store.version - 1:
-                self._version += 1
+    def outdate(self) -> None:
+        self._search = None
 
     def _find(self) -> list[Pair]:
         pairs = []
@@ -78,6 +64,7 @@ class _LatestDuplicates:
 
 
 def add_routes(app: FastAPI, library: Library, writes: WriteQueue[Library]) -> None:
+    """`library` keeps its verdicts if it is open for writing."""
     latest = _LatestDuplicates(library)
 
     @app.get("/api/duplicates", response_model=Pairs, responses={202: {"model": Pairs, "description": "Ask again"}})
@@ -90,11 +77,11 @@ def add_routes(app: FastAPI, library: Library, writes: WriteQueue[Library]) -> N
     @app.put("/api/not-a-copy/{a}/{b}", status_code=204)
     async def dismiss(request: Request, a: Id, b: Id) -> None:
         """Keep two files off the list of duplicates."""
-        version = library.store.version
         await writes.run(request, lambda writer: writer.not_a_copy(a, b))
-        latest.dismiss({a, b}, version)
+        latest.outdate()
 
     @app.delete("/api/not-a-copy/{a}/{b}", status_code=204)
     async def restore(request: Request, a: Id, b: Id) -> None:
         """Let two files be listed as duplicates again."""
         await writes.run(request, lambda writer: writer.not_a_copy(a, b, undo=True))
+        latest.outdate()

@@ -6,6 +6,7 @@ import { searchWithItem } from "./search.js";
 import { view } from "./viewer.js";
 
 const PAGE = 20;
+const DIFFERENCES = 3;
 
 export function showDuplicates(writable) {
   begin("Duplicates", "pairs");
@@ -24,7 +25,19 @@ export function showDuplicates(writable) {
   page();
 }
 
-function side(file, coverage, range) {
+function place(difference, side) {
+  const page = difference[`${side}_page`];
+  const region = difference[`${side}_region`];
+  const range = difference[`${side}_range`];
+  const where = [page && `p. ${page}`, region && `at ${region.join(", ")}`, range?.map(clock).join("–")].filter(Boolean);
+  return where.length ? `${difference.what} ${where.join(" ")}` : null;
+}
+
+function side(pair, file, which) {
+  const coverage = pair[`${which}_coverage`];
+  const range = pair[`${which}_range`];
+  const places = pair.differences.map((each) => place(each, which)).filter(Boolean);
+  const more = places.length > DIFFERENCES ? ` and ${places.length - DIFFERENCES} more` : "";
   const name = baseName(file.path);
   const open = () => view({ ...file, time: range?.[0] }, searchWithItem);
   const facts = [!file.online && "Offline", file.size.join(" × "), `${Math.round(100 * coverage)}% shared`, range?.map(clock).join("–")];
@@ -34,6 +47,8 @@ function side(file, coverage, range) {
     button(picture(previewUrl(file.keyframe)), open, { className: "cover", ariaLabel: `View ${name}` }),
     element("p", { className: "name", title: file.path }, name),
     text("faint", facts.filter(Boolean).join(" · ")),
+    !pair[`${which}_online`] && text("absent", "Offline or changed"),
+    places.length > 0 && text("faint differences", `Differs: ${places.slice(0, DIFFERENCES).join("; ")}${more}`),
   );
 }
 
@@ -51,7 +66,7 @@ function pairCard(pair, writable) {
     }
   });
   const bar = element("div", { className: "bar" }, element("h3", {}, pair.relation), writable && verdict);
-  const sides = [side(a, pair.a_coverage, pair.a_range), side(b, pair.b_coverage, pair.b_range)];
+  const sides = [side(pair, a, "a"), side(pair, b, "b")];
   const node = element("li", { className: "pair" }, bar, ...sides);
   return node;
 }
