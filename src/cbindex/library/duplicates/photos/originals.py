@@ -19,6 +19,7 @@ from cbindex.media.images import Box, read_image
 
 _PIXELS = 3_000_000  # the most that are compared: A4 at 175 dpi. More show smaller changes, and take longer
 _MOST_READ = 16 * _PIXELS  # of a page of which only a small part is compared
+_LONGEST = 28_000  # pixels; OpenCV warps no more than 32,767
 _NEARLY = 1.1  # scales within this factor need no shrinking of their own
 _EDGE = 0.6  # pixels by which frames may differ and be the same; more would take in a camera that has shifted
 _RINGING = 8  # pixels of a margin that JPEG disturbs beside the picture
@@ -36,7 +37,7 @@ class Originals:
     """Reads pages, and keeps the last few: the versions of one photo are compared in turn."""
 
     def __init__(self) -> None:
-        self._read = lru_cache(_CACHED)(lambda page, side: read_image(page.path, side, page=page.number).pixels)
+        self._read = lru_cache(_CACHED)(_read)
 
     def compare(self, a: Page, b: Page, placement: Placement) -> Verdict | None:
         """None if they are different pictures, however alike. Raises `MediaError` if one cannot be read."""
@@ -49,7 +50,7 @@ class Originals:
         zoom = zoom_of(placement.between(coarse.size, fine.size))
         area = math.prod(coarse.size)
         shared = max(1.0, area * coverage(placement.transform, (1, 1), (1, 1)))
-        scale = min(1.0, _PIXELS / shared, _MOST_READ / area) ** 0.5
+        scale = min(1.0, _PIXELS / shared, _MOST_READ / area, (_LONGEST / max(coarse.size)) ** 2) ** 0.5
         base = self._at(coarse, scale)
         other = self._at(fine, scale / zoom if zoom > _NEARLY or scale < 1 else 1.0)
         laid = overlay(base, other, placement.between(size_of(base), size_of(other)), negative=placement.negative)
@@ -65,6 +66,17 @@ class Originals:
 
     def _at(self, page: Page, scale: float) -> Array:
         return self._read(page, max(1, round(max(page.size) * min(scale, 1))))
+
+
+def _read(page: Page, side: int) -> Array:
+    """A long strip too is made to fit `side`."""
+    pixels = read_image(page.path, side, page=page.number).pixels
+    scale = side / max(size_of(pixels))
+    return pixels if scale >= 1 else cv2.resize(pixels, _scaled(size_of(pixels), scale), interpolation=cv2.INTER_AREA)
+
+
+def _scaled(size: tuple[int, int], scale: float) -> tuple[int, int]:
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
 def _extent(base: Array, other: Array, transform: Array) -> tuple[Relation, tuple[float, float], bool]:
