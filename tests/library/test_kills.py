@@ -13,6 +13,7 @@ from pictures import save_scenes, scene
 from PIL import Image
 
 import cbindex
+from cbindex.collection.write import writer
 from cbindex.library.catalogue import videos as video_catalogue
 from cbindex.library.ingest import scanning
 from cbindex.media.encoding import write_video
@@ -119,6 +120,7 @@ def scan(request, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(scanning, "_BATCH_FILES_PER_THREAD", 2)
         patch.setattr(transaction, "_STAGE_SIZE", 4000)
+        patch.setattr(writer, "_LOGGED_BYTES", 4000)
         kept, moved, replaced, deleted = save_scenes(media, [1, 2, 3, 4], size=SIZE)
         save_pan(media / "002-pan.mp4", 30)
         with cbindex.Library(folder / "start") as library:
