@@ -33,3 +33,11 @@ def with_a_ball(pictures, pace, seed=0):
 
 def plain(colour, count, size=(WIDTH, HEIGHT)):
     return [np.full((size[1], size[0], 3), colour, np.uint8)] * count
+
+
+def tune(seconds, rate, seed=0):
+    """Plucked notes with overtones, five a second."""
+    times = np.arange(rate // 5) / rate
+    pitches = np.random.default_rng(seed).uniform(150, 700, (round(5 * seconds), 1))
+    notes = sum(np.sin(2 * np.pi * overtone * pitches * times) / overtone for overtone in (1, 2, 3, 4))
+    return (0.3 * notes * np.exp(-8 * times)).ravel()

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from bench.arguments import parser_listing
-from bench.video import edits, search
+from bench.video import cases, edits, relations, search
 
 BENCHMARKS = {
     "shots": edits.shot_quality,
@@ -17,6 +17,7 @@ BENCHMARKS = {
     "keyframes": edits.keyframe_quality,
     "scenes": edits.scene_quality,
     "copies": search.copy_quality,
+    "relations": relations.relation_quality,
     "stills": search.still_quality,
     "similar-shots": search.similar_shot_quality,
     "novelty": search.novelty_quality,
@@ -32,6 +33,7 @@ def main():
     parser.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir()) / "cbindex-video-bench")
     parser.add_argument("--clips", type=int, default=56, help="how many clips to edit into copies")
     parser.add_argument("--seed", type=int, default=20, help="of the composed videos and the stills")
+    parser.add_argument("--half", choices=cases.HALVES, default="tuning", help="of the videos with known relations")
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--library", type=Path, help="keep the library of edited copies here between runs")
     parser.add_argument("--method", default="aligned", help="of finding copies: aligned or cascade")

@@ -151,7 +151,7 @@ def test_copies_have_relations_ranges_and_coverage(library):
     }
     pair = pairs["excerpt", "tape"]
     assert [*pair.a_range, *pair.b_range] == pytest.approx([0, 2, 3.6, 5.6], abs=0.15)
-    assert (pair.a_coverage, pair.b_coverage) == pytest.approx((1, 2 / 9), abs=0.05)
+    assert (pair.a_coverage, pair.b_coverage) == pytest.approx((1, 2 / 9 * 140 / 180 * 250 / 320), abs=0.02)
 
 
 def test_the_cascade_finds_an_excerpt_and_misses_a_recoloured_copy(library):

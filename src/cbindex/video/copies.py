@@ -1,6 +1,6 @@
-"""What two videos share and what that makes them, given their like keyframes."""
+"""What footage two videos share, given their like keyframes."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, TypeVar
 
@@ -15,7 +15,8 @@ Item = TypeVar("Item")
 
 WHOLE = 0.85  # a video or picture of which this share is found elsewhere is all there
 
-_LEAST_SECONDS = 0.9  # of a shared stretch; shorter ones would more often be chance
+_LEAST_SECONDS = 0.9  # of shared footage; less would more often be chance
+_LEAST_PIECE = 5  # samples of a further stretch beside a shared one
 _WIDEST_SEARCH = 120.0  # seconds to either side of a keyframe, in a long shot whose keyframes all look alike
 
 
@@ -49,8 +50,9 @@ class Overlap:
     b_coverage: float
 
     @property
-    def relation(self) -> Relation:
-        return relation_of(self.a_coverage, self.b_coverage, "shared segment")
+    def is_copy(self) -> bool:
+        """Whether one is mostly in the other. `relations/` says in what way."""
+        return max(self.a_coverage, self.b_coverage) >= WHOLE
 
     @property
     def a_range(self) -> tuple[float, float]:
@@ -66,33 +68,18 @@ class Overlap:
 
 
 def overlap(a: Track, b: Track, candidates: Sequence[CandidateMatch]) -> Overlap | None:
-    """Follow the candidates, best first, but not those that a segment explains. `a` should be the shorter video."""
-    segments: list[SharedSegment] = []
-    a_times, b_times = np.array([(candidate.a_time, candidate.b_time) for candidate in candidates]).T
-    patience = 4 + len(set(a_times.tolist())) // 4
-    least = min(_LEAST_SECONDS, 0.8 * len(a) / RATE)
-    for place in np.argsort(
-        -temporal_support(a_times, b_times, np.array([candidate.score for candidate in candidates]))
-    ):
-        candidate = candidates[place]
-        if any(_explains(segment, candidate) for segment in segments):
-            continue
-        transform = candidate.geometry()
-        segment = None
-        if transform is not None or candidate.mirrored is not None:
-            alike = b_times[(a_times == candidate.a_time) & (np.abs(b_times - candidate.b_time) < _WIDEST_SEARCH)]
-            probe = SampleSearch(a, candidate.a_time, b, candidate.b_time, (alike.min() - REACH, alike.max() + REACH))
-            fit = probe.fit(transform, mirrored=bool(candidate.mirrored))
-            segment = probe.segment(fit) if fit else None
-        if segment and segment.seconds >= least and _adds_to(segments, segment):
-            segments.append(segment)
-        elif (patience := patience - 1) == 0:
-            break
-    if not segments:
-        return None
+    """What two videos share, or None if that may be no more than a leader. `a` should be the shorter video."""
+    segments = _from_candidates(a, b, candidates)
+    for segment in segments:  # which grows
+        segments += list(_resumed(a, b, segment, segments))
     segments.sort(key=lambda segment: segment.a_start)
-    a_coverage = coverage([(each.a_start, each.a_end) for each in segments], a.blank)
-    return Overlap(segments, a_coverage, coverage([(each.b_start, each.b_end) for each in segments], b.blank))
+    a_ranges = [(each.a_start, each.a_end) for each in segments]
+    unshared = np.count_nonzero(_unshared(a_ranges, a.blank))
+    too_short = sum(each.seconds for each in segments) < min(_LEAST_SECONDS, 0.8 * len(a) / RATE)
+    if too_short or not (any(each.is_evidence for each in segments) or unshared < RATE):
+        return None
+    b_ranges = [(each.b_start, each.b_end) for each in segments]
+    return Overlap(segments, coverage(a_ranges, a.blank), coverage(b_ranges, b.blank))
 
 
 def temporal_support(a_times: Array, b_times: Array, scores: Array, tolerance: float = 1.5) -> Array:
@@ -105,10 +92,7 @@ def temporal_support(a_times: Array, b_times: Array, scores: Array, tolerance: f
 
 def coverage(ranges: Iterable[tuple[float, float]], blank: Array) -> float:
     """The share of a track's samples, blank ones aside, that lie in any of the ranges."""
-    covered = np.zeros(len(blank), bool)
-    for start, end in ranges:
-        covered[round(start * RATE) : round(end * RATE)] = True
-    return float((covered & ~blank).sum() / max(1, (~blank).sum()))
+    return float(1 - _unshared(ranges, blank).sum() / max(1, np.sum(~blank)))
 
 
 def novel(ranked: Iterable[Item], is_copy: Callable[[Item, Item], bool], most: int | None = None) -> list[Item]:
@@ -120,6 +104,70 @@ def novel(ranked: Iterable[Item], is_copy: Callable[[Item, Item], bool], most: i
             if len(kept) == most:
                 break
     return kept
+
+
+def _from_candidates(a: Track, b: Track, candidates: Sequence[CandidateMatch]) -> list[SharedSegment]:
+    """Follow the candidates, best first, but not those that a segment explains or that were as good as tried."""
+    segments: list[SharedSegment] = []
+    tried: list[CandidateMatch] = []
+    a_times, b_times, scores = np.array([(each.a_time, each.b_time, each.score) for each in candidates]).T
+    patience = 4 + len(set(a_times.tolist())) // 4
+    least = min(_LEAST_SECONDS * 2 / 3, 0.8 * len(a) / RATE)
+    for place in np.argsort(-temporal_support(a_times, b_times, scores)):
+        candidate = candidates[place]
+        if any(_explains(each, candidate) for each in segments) or any(_repeats(each, candidate) for each in tried):
+            continue
+        tried.append(candidate)
+        alike = b_times[(a_times == candidate.a_time) & (np.abs(b_times - candidate.b_time) < _WIDEST_SEARCH)]
+        segment = _followed(a, b, candidate, (alike.min() - REACH, alike.max() + REACH))
+        if segment and segment.seconds >= least and _adds_to(segments, segment):
+            segments.append(segment)
+        elif (patience := patience - 1) == 0:
+            break
+    return segments
+
+
+def _followed(a: Track, b: Track, candidate: CandidateMatch, within: tuple[float, float]) -> SharedSegment | None:
+    transform = candidate.geometry()
+    if transform is None and candidate.mirrored is None:
+        return None
+    probe = SampleSearch(a, candidate.a_time, b, candidate.b_time, within)
+    fit = probe.fit(transform, mirrored=bool(candidate.mirrored))
+    return probe.segment(fit) if fit else None
+
+
+def _resumed(a: Track, b: Track, segment: SharedSegment, known: Sequence[SharedSegment]) -> Iterator[SharedSegment]:
+    """Segments in what is unshared before and after one, as beyond a cut within a shot, which may have no keyframe."""
+    unshared = _unshared([(each.a_start, each.a_end) for each in known], np.zeros(len(a), bool))
+    first = round(segment.a_start * RATE)
+    stop = round(segment.a_end * RATE)
+    before = range(first - int(np.cumprod(unshared[:first][::-1]).sum()), first)
+    after = range(stop, stop + int(np.cumprod(unshared[stop:]).sum()))
+    earlier = (segment.b_start - _WIDEST_SEARCH / 2, segment.b_start + 0.3)
+    later = (segment.b_end - 0.3, segment.b_end + _WIDEST_SEARCH / 2)
+    for among, within, b_time in (before[::-1], earlier, segment.b_start), (after, later, segment.b_end):
+        shown = np.array(among, int)[~a.blank[among]]
+        if len(shown) < _LEAST_PIECE or len(b.between(*within)) < _LEAST_PIECE + 3:
+            continue
+        for sample in dict.fromkeys(shown[[0, -1]] if len(shown) > 2 * _LEAST_PIECE else shown[:1]):
+            probe = SampleSearch(a, sample / RATE, b, b_time, within, range(shown.min(), shown.max() + 1))
+            if fit := probe.fit_as(segment.transform):
+                found = probe.segment(fit)
+                if unshared[a.between(found.a_start, found.a_end)].sum() >= _LEAST_PIECE:
+                    yield found
+                    break
+
+
+def _unshared(ranges: Iterable[tuple[float, float]], blank: Array) -> Array:
+    unshared = ~blank
+    for start, end in ranges:
+        unshared[round(start * RATE) : round(end * RATE)] = False
+    return unshared
+
+
+def _repeats(tried: CandidateMatch, candidate: CandidateMatch) -> bool:
+    near = abs(tried.a_time - candidate.a_time) < 0.5 and abs(tried.b_time - candidate.b_time) < 0.5
+    return near and tried.mirrored == candidate.mirrored
 
 
 def _explains(segment: SharedSegment, candidate: CandidateMatch) -> bool:

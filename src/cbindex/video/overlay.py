@@ -16,10 +16,14 @@ from cbindex.video.track import SIDE, Track
 
 MIRROR = np.array([[-1.0, 0, 1], [0, 1, 0], [0, 0, 1]])
 LAYOUT_DIM = 128
+MOTION_LAG = 3  # earlier samples that a sample's motion is measured against
 
 _GRID = 32  # points across and down; more see finer differences, and need a more exact transform
 _BAR_LEVEL = 3  # the most that a row of a bar varies, in grey levels
 _LEAST_OVERLAP = 0.3  # of the smaller picture
+_FLICKER = 2.0  # grey levels of change that coding alone causes
+_BOLD = 12.0  # grey levels of change that give a place half a vote
+_STIRRING = 0.4  # motion that counts half; lower heeds smaller things, and more noise
 _CENTRES = (np.arange(_GRID) + 0.5) / _GRID
 _POINTS = np.stack([*np.meshgrid(_CENTRES, _CENTRES), np.ones((_GRID, _GRID))]).reshape(3, -1)
 _CORNERS = np.array([[0.0, 1, 0, 1], [0, 0, 1, 1], [1, 1, 1, 1]])
@@ -87,7 +91,20 @@ class Overlay:
 
     def describe(self, side: int, pictures: Array) -> Array:
         """Unit vectors for grey pictures of the first (0) or second (1) track. A dot product is their agreement."""
-        return _unit((_directions(self._sampled(side, pictures, 0.6)) * self.weights).reshape(len(pictures), -1))
+        return self._scenery(self._sampled(side, pictures, 0.6))
+
+    def describe_run(self, side: int, pictures: Array) -> tuple[Array, Array]:
+        """What `describe` gives for consecutive samples, and their motion: how each differs from those just before it.
+
+        A vector of motion is shorter than 1, and near 0 where the change is no more than noise or is unknown.
+        """
+        grids = self._sampled(side, pictures, 0.6)
+        change = np.zeros_like(grids[:, 1:-1, 1:-1])
+        change[MOTION_LAG:] = (grids[MOTION_LAG:] - (grids[1:-2] + grids[:-MOTION_LAG]) / 2)[:, 1:-1, 1:-1]
+        change -= change.clip(-_FLICKER, _FLICKER)
+        motion = (change / (np.abs(change) + _BOLD) * self.weights**2).reshape(len(grids), -1)
+        lengths = np.sqrt(np.einsum("ij,ij->i", motion, motion) + _STIRRING**2)
+        return self._scenery(grids), motion / lengths[:, None]
 
     def tightened(self, first: Array, second: Array) -> "Overlay":
         """Move the second placement to fit pairs of grey pictures, coarse to fine (Lucas and Kanade 1981)."""
@@ -108,6 +125,9 @@ class Overlay:
                 moved = overlay.placements[1] @ (np.eye(3) + np.r_[step.reshape(2, 3), np.zeros((1, 3))])
                 overlay = Overlay((overlay.placements[0], moved), self.weights)
         return overlay
+
+    def _scenery(self, grids: Array) -> Array:
+        return _unit((_directions(grids) * self.weights).reshape(len(grids), -1))
 
     def _sampled(self, side: int, pictures: Array, blur: float) -> Array:
         """(n, _GRID, _GRID) by bilinear interpolation, after a blur of `blur` grid steps."""

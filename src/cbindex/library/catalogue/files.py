@@ -114,6 +114,7 @@ class Footage:
     track: Track
     limits: list[float]
     rows: dict[str, tuple[Array, Array]]  # by collection: numbers (n,) and vectors (n, dim)
+    sound: Array | None = None  # its soundprint, if its sound was read
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
-"""What a library keeps of a video besides keyframes: its track, its shots, and rows in three collections."""
+"""What a library keeps of a video besides keyframes: its track, soundprint and shots, and rows in three collections."""
 
+import io
 from bisect import bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -48,6 +49,12 @@ class StoredVideo:
         blank = np.unpackbits(np.frombuffer(self._part("blank"), np.uint8), count=self.file.details["samples"])
         return Track(lambda strip: self._part(f"strip/{strip}"), blank.view(bool))
 
+    @cached_property
+    def sound(self) -> Array | None:
+        """Its soundprint, or None if format 1 recorded it or its sound cannot be decoded."""
+        stored = self._catalogue.blobs.get(_key(self.file, "sound"))
+        return np.load(io.BytesIO(stored)) if stored else None
+
     def shot_at(self, time: float) -> int:
         return int(np.searchsorted(self.limits[1:-1], time + 1e-3))
 
@@ -56,7 +63,10 @@ class StoredVideo:
 
     def clipped(self, start: float, end: float) -> tuple[float, float]:
         """A range of samples as one of time: the last sample may outlast the video."""
-        return start, min(end, round(self.file.details["duration"], 3))
+        duration = self.file.details["duration"]
+        if end > duration + 1:  # sound that goes on after the picture
+            duration = end
+        return round(max(0.0, float(start)), 3), round(float(min(end, duration)), 3)
 
     def hit(self, time: float, score: float, *, verified: bool) -> Hit:
         keyframe = self.keyframe_at(time).id
@@ -112,6 +122,9 @@ class VideoCatalogue:
         blobs = self._catalogue.blobs
         blobs[_key(file, "limits")] = np.array(footage.limits, "<f8").tobytes()
         blobs[_key(file, "blank")] = np.packbits(track.blank).tobytes()
+        if footage.sound is not None:
+            np.save(stored := io.BytesIO(), footage.sound)
+            blobs[_key(file, "sound")] = stored.getvalue()
         for strip in _strips(file):
             blobs[_key(file, f"strip/{strip}")] = track.strip(strip)
         for name, (numbers, vectors) in footage.rows.items():
@@ -127,6 +140,7 @@ class VideoCatalogue:
             if ids := [_ids(file, np.frombuffer(numbers, "<u4")) for file, numbers in stored if numbers]:
                 self._store[name].delete(np.concatenate(ids))
         for file in files:
+            blobs.pop(_key(file, "sound"), None)
             for name in "blank", "limits", *(f"strip/{strip}" for strip in _strips(file)):
                 del blobs[_key(file, name)]
 

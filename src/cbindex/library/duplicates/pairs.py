@@ -15,7 +15,7 @@ Range: TypeAlias = tuple[float, float]  # seconds
 
 @dataclass(frozen=True)
 class Difference:
-    """A place where two files differ. `what` is picture, page, footage or sound.
+    """A place where two files differ. `what` is picture, page, footage, order, speed or sound.
 
     What only one of them has, such as a page or a stretch of footage, has no place in the other.
     Pages count from 1. A region is (left, top, right, bottom), in the displayed file's pixels.

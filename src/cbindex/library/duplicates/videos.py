@@ -13,12 +13,14 @@ from cbindex.features.geometry import match
 from cbindex.library.catalogue.files import File
 from cbindex.library.catalogue.videos import COLOURS, StoredVideo
 from cbindex.library.database import Database
-from cbindex.library.duplicates.pairs import Relation, Verdict
+from cbindex.library.duplicates.pairs import Difference, Relation, Verdict
 from cbindex.library.matching.footage import ComparedVideo, MomentPair, shared_footage, similar_moments
+from cbindex.media.images import Box
 from cbindex.threads import in_parallel
 from cbindex.video import cascade
 from cbindex.video.alignment import SharedSegment
 from cbindex.video.copies import Overlap
+from cbindex.video.relations.relation import Change, Recording, compare
 
 Pair: TypeAlias = tuple[int, int]  # file ids, the lower first
 
@@ -36,7 +38,7 @@ class VideoExaminer:
     def __init__(self, database: Database, method: str) -> None:
         if method not in METHODS:
             raise InputError(f"unknown method {method!r} for copies of videos: choose from {', '.join(METHODS)}")
-        self.name = f"videos-{method}-0"
+        self.name = f"videos-{method}-1"
         self._database = database
         self._method = method
 
@@ -50,16 +52,26 @@ class VideoExaminer:
         ours, theirs = (StoredVideo(self._database.catalogue, file) for file in (a, b))
         if self._method == "cascade":
             found = _by_cascade(self._database, ours, theirs, clue)
-        else:
-            found = shared_footage(ComparedVideo.of(ours), ComparedVideo.of(theirs), clue)
-        return _verdict(ours, theirs, found, found.relation) if found else None
+            return _verdict(ours, theirs, found, "unconfirmed") if found else None
+        shared = shared_footage(ComparedVideo.of(ours), ComparedVideo.of(theirs), clue)
+        if compared := shared and compare(self._recording(ours), self._recording(theirs), shared.segments):
+            found = Overlap(compared.segments, compared.a_coverage, compared.b_coverage)
+            return _verdict(ours, theirs, found, compared.relation, compared.changes)
+        return None
 
     def has_evidence(self, file: File) -> bool:
-        return True
+        """The cascade looks at too little ever to confirm a pair."""
+        return self._method == "aligned" and StoredVideo(self._database.catalogue, file).sound is not None
 
     def identical(self, file: File) -> Verdict | None:
         video = StoredVideo(self._database.catalogue, file)
         return _verdict(video, video, _entirely(video, video), "identical")
+
+    def _recording(self, video: StoredVideo) -> Recording:
+        catalogue = self._database.catalogue
+        keyframes = video.file.keyframes
+        times = [catalogue.keyframe(number).time or 0.0 for number in keyframes]
+        return Recording(video.track, video.sound, times, lambda place: catalogue.frame(keyframes[place]).pixels)
 
 
 def _like_colours(
@@ -114,7 +126,25 @@ def _entirely(a: StoredVideo, b: StoredVideo) -> Overlap:
     return Overlap([SharedSegment(0.0, a.file.details["duration"], 0.0, b.file.details["duration"])], 1.0, 1.0)
 
 
-def _verdict(a: StoredVideo, b: StoredVideo, found: Overlap, relation: Relation) -> Verdict:
+def _verdict(
+    a: StoredVideo, b: StoredVideo, found: Overlap, relation: Relation, changes: Sequence[Change] = ()
+) -> Verdict:
     segments = [(a.clipped(each.a_start, each.a_end), b.clipped(each.b_start, each.b_end)) for each in found.segments]
     coverages = round(found.a_coverage, 3), round(found.b_coverage, 3)
-    return Verdict(relation, *coverages, a.clipped(*found.a_range), b.clipped(*found.b_range), segments)
+    differences = [
+        Difference(
+            change.what,
+            a_region=change.a_box and _in_pixels(change.a_box, a.file),
+            b_region=change.b_box and _in_pixels(change.b_box, b.file),
+            a_range=change.a_range and a.clipped(*change.a_range),
+            b_range=change.b_range and b.clipped(*change.b_range),
+        )
+        for change in changes
+    ]
+    return Verdict(relation, *coverages, a.clipped(*found.a_range), b.clipped(*found.b_range), segments, differences)
+
+
+def _in_pixels(box: Box, file: File) -> Box:
+    left, top, right, bottom = box
+    width, height = file.size
+    return round(left * width), round(top * height), round(right * width), round(bottom * height)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from cbindex.library.catalogue.files import Content, File
 from cbindex.library.frames import Describer, Settings
 from cbindex.library.ingest import photos
-from cbindex.library.ingest.videos import is_video, read_video
+from cbindex.library.ingest.videos import is_video, read_video_file
 from cbindex.media.images import is_image
 
 
@@ -23,4 +23,4 @@ class Reader(NamedTuple):
     is_as_recorded: Callable[[Path, File], bool] = _never  # whether an outdated entry may stay as it is
 
 
-READERS = [Reader(is_image, photos.read_photo, photos.is_as_recorded), Reader(is_video, read_video)]
+READERS = [Reader(is_image, photos.read_photo, photos.is_as_recorded), Reader(is_video, read_video_file)]

@@ -2,8 +2,9 @@
 
 import os
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +15,10 @@ from cbindex.features.colour import hsv_marginals
 from cbindex.library.catalogue.files import Content, Footage, Still
 from cbindex.library.catalogue.videos import COLOURS, MOMENTS, SHOTS
 from cbindex.library.frames import Describer, Packed, Settings
+from cbindex.media.sound import read_sound
 from cbindex.media.video import Frame, Video, VideoSource
 from cbindex.threads import slices, thread_count
-from cbindex.video import cascade
+from cbindex.video import cascade, soundprint
 from cbindex.video.coverage import CoveringKeyframes
 from cbindex.video.overlay import LAYOUT_DIM, greys, layouts
 from cbindex.video.shots import Shot, split
@@ -71,6 +73,27 @@ def read_video(source: VideoSource, settings: Settings, describe: Describer, thr
         rows = {COLOURS: (np.zeros(1, int), colour[None]), MOMENTS: moments, SHOTS: colours}
     details = {"duration": video.duration, "frames": video.frame_count, "shots": len(shots), "samples": len(track)}
     return Content("video", video.size, stills, details, video.damage, Footage(track, limits, rows))
+
+
+def read_video_file(path: Path, settings: Settings, describe: Describer, threads: int | None) -> Content:
+    """With its sound, which a query does without."""
+    content = read_video(path, settings, describe, threads)
+    assert content.footage
+    return replace(content, footage=replace(content.footage, sound=_read_soundprint(path, describe.check)))
+
+
+def _read_soundprint(path: Path, check: Callable[[], None]) -> Array | None:
+    """None if the sound cannot be decoded. The picture is worth having without it."""
+
+    def pieces() -> Iterator[tuple[int, Array]]:
+        for piece in read_sound(path, soundprint.SAMPLE_RATE):
+            check()
+            yield piece
+
+    try:
+        return soundprint.soundprint(pieces())
+    except MediaError:
+        return None
 
 
 def layout_rows(vectors: Array) -> Array:

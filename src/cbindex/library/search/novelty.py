@@ -62,7 +62,7 @@ class _CopyTest:
         if not (found := self._overlap(ours.id, keyframes, theirs.id)):
             return False
         if isinstance(item, File) or item.time is None:
-            return found.relation != "shared segment"
+            return found.is_copy
         return any(each.b_start - 0.5 <= item.time <= each.b_end + 0.5 for each in found.segments)
 
     def _keyframes(self, place: int) -> range:
