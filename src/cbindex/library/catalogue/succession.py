@@ -5,7 +5,7 @@ from collections import defaultdict
 from cbindex.lazy import cached_property
 from cbindex.library.catalogue.files import Catalogue, File
 
-_PREFIX = "not-a-copy/"
+DECISIONS = "not-a-copy/"
 
 
 class Succession:
@@ -18,9 +18,9 @@ class Succession:
     def _partners(self) -> dict[int, set[int]]:
         """By id, the files of which it is no copy."""
         partners = defaultdict(set)
-        for name in self._catalogue.blobs.named(_PREFIX):
+        for name in self._catalogue.blobs.named(DECISIONS):
             if self._catalogue.read(name):
-                a, b = map(int, name.removeprefix(_PREFIX).split("/"))
+                a, b = map(int, name.removeprefix(DECISIONS).split("/"))
                 partners[a].add(b)
                 partners[b].add(a)
         return partners
@@ -42,13 +42,13 @@ class Succession:
 
     def _hand_over(self, old: int, new: int) -> None:
         for other in self._partners.pop(old, set()) - {old}:
-            del self._catalogue.blobs[_key(old, other)]
+            del self._catalogue.blobs[decision_key(old, other)]
             self._partners[other].discard(old)
             if other != new:
-                self._catalogue.write(_key(new, other), True)
+                self._catalogue.write(decision_key(new, other), True)
                 self._partners[other].add(new)
                 self._partners[new].add(other)
 
 
-def _key(a: int, b: int) -> str:
-    return f"{_PREFIX}{min(a, b)}/{max(a, b)}"
+def decision_key(a: int, b: int) -> str:
+    return f"{DECISIONS}{min(a, b)}/{max(a, b)}"
