@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from threading import get_ident
 from typing import Any, NamedTuple, Self, TypeVar
+from uuid import UUID
 
 import numpy as np
 
@@ -51,7 +52,7 @@ class Collection:
         self._worker = worker or Worker(folder)
 
     def add(self, vectors: Any, ids: Any = None, metadata: Any = None) -> Array:
-        """Add rows (n, dim), with one dict of metadata each, and return their ids. An id that exists is refused."""
+        """Add rows (n, dim), with a dict of metadata each or a table, and return their ids. An id in use is refused."""
         return self._write(Writer.add, vectors, ids, metadata, False)
 
     def upsert(self, vectors: Any, ids: Any, metadata: Any = None) -> Array:
@@ -178,7 +179,7 @@ class Collection:
 
     def __contains__(self, id: Any) -> bool:
         with self.reading() as view:
-            return isinstance(id, str) == view.text_ids and bool(view.locate(as_ids([id], view.text_ids)))
+            return isinstance(id, str | UUID) == view.text_ids and bool(view.locate(as_ids([id], view.text_ids)))
 
     @property
     def _manifest(self) -> Manifest:

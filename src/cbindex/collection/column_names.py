@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from cbindex.collection.interchange import holds_vectors
 from cbindex.errors import InputError
 
 Names: TypeAlias = tuple[str, ...]
@@ -40,9 +41,9 @@ def names_of(given: Any) -> Names | None:
         return None
     # A frame also has each of its columns as an attribute, so it is asked for `axes` first.
     if hasattr(given, "iloc"):
-        return tuple(map(str, given.axes[-1].tolist()))
+        return None if holds_vectors(given) else tuple(map(str, given.axes[-1].tolist()))
     labels = given.column_names if hasattr(given, "column_names") else getattr(given, "columns", None)
-    return None if labels is None else tuple(map(str, labels))
+    return None if labels is None or holds_vectors(given) else tuple(map(str, labels))
 
 
 def are_exported(names: Names) -> bool:

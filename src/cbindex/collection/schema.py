@@ -12,6 +12,7 @@ import numpy as np
 from cbindex import limits
 from cbindex.arrays import Array
 from cbindex.collection.column_names import NamedRows, Names, are_exported, are_positions, column_order, names_of
+from cbindex.collection.interchange import as_array
 from cbindex.errors import InputError
 from cbindex.kernels.sparse import SparseRows
 from cbindex.metrics.metric import Metric
@@ -133,8 +134,8 @@ class Schema:
         if _is_list_of_series(given):
             named = self.named_after(given)
             return real_numbers([named._in_order(row, noun) for row in given], noun)
-        order = column_order(names_of(given), self.columns)
         array = real_numbers(given, noun)
+        order = column_order(names_of(given), self.columns)
         return array if order is None else array[..., order]
 
     def _check_width(self, width: int, noun: str) -> None:
@@ -193,10 +194,10 @@ def real_numbers(given: Any, noun: str) -> Array:
     if any(hasattr(part, "mask") and np.ma.is_masked(part) for part in parts):
         raise InputError(f"each {noun} must be whole, but some values are masked; say what they are with `.filled()`")
     try:
-        array = np.asarray(given)
+        array = given if type(given) is np.ndarray and given.dtype.kind == "f" else as_array(given)
         if array.dtype == object:
             array = _from_objects(array)
-    except (TypeError, ValueError, OverflowError) as error:
+    except (TypeError, ValueError, OverflowError, RuntimeError, BufferError) as error:  # the last two are a tensor's
         raise InputError(_ragged(given, noun) or f"each {noun} must be a vector of numbers: {error}") from None
     if array.dtype.kind not in "biuf":
         raise InputError(f"each {noun} must be a vector of real numbers, not of {array.dtype}")

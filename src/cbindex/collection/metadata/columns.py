@@ -3,7 +3,6 @@
 import heapq
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from enum import Enum
 from functools import lru_cache
 from itertools import repeat
 from typing import Any
@@ -12,12 +11,11 @@ import numpy as np
 
 from cbindex import limits
 from cbindex.arrays import Array
-from cbindex.collection.metadata.keys import UNSTORABLE, Key, key_of, plain, value_of
+from cbindex.collection.metadata.frames import Values, fields_of, is_table
+from cbindex.collection.metadata.keys import ABSENT, UNSTORABLE, Key, key_of, plain, value_of
 from cbindex.errors import InputError
 
-_Mark = Enum("_Mark", "ABSENT")  # unlike a bare object, it is still itself in another process
-ABSENT: Any = _Mark.ABSENT  # in a field's values, where a row lacks it
-_SCALARS = {bool, int, float, str, type(None), _Mark}
+_SCALARS = {bool, int, float, str, type(None), type(ABSENT)}
 _REMEMBERED_VALUES = 1 << 12  # more would speed up fields of more distinct values, and slow down those of no repeats
 _RUN_WASTE = 6
 _ONE_ROW = np.frombuffer(bytes(4), np.int32)  # the codes of a single row; read-only, so that all can share them
@@ -34,9 +32,9 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class Records(Sequence[dict[str, Any]]):
-    """One dict per row, held as the columns of a file. A dict is made only if it is asked for."""
+    """One dict per row, held as the columns of a table. A dict is made only if it is asked for."""
 
-    fields: Mapping[str, list[Any] | Array]  # at least one, each with a value or ABSENT per row
+    fields: Mapping[str, Values]  # at least one
 
     def __len__(self) -> int:
         return len(next(iter(self.fields.values())))
@@ -52,14 +50,16 @@ class Records(Sequence[dict[str, Any]]):
 
 
 def columns_of(records: Any, count: int) -> dict[str, Column]:
-    """From one dict per row."""
+    """From one dict per row, or from a table."""
     if records is None:
         return {}
     if count == 1 and isinstance(records, Mapping):
         records = [records]
+    elif type(records) is not list and is_table(records):
+        records = records_in(records, count)
     is_list = isinstance(records, Sequence) and not isinstance(records, str)
     if not (is_list or (isinstance(records, np.ndarray) and records.ndim)) or len(records) != count:
-        raise InputError(f"metadata must be a list with one dict per row, {count} in all")
+        raise InputError(f"metadata must be a list with one dict per row, {count} in all, or a table")
     if not isinstance(records, Records):
         return {name: column_of(name, values) for name, values in _by_field(records).items()}
     columns: dict[str, Column] = {}
@@ -69,6 +69,20 @@ def columns_of(records: Any, count: int) -> dict[str, Column]:
             _check_name(name, int(np.argmax(column.codes >= 0)), len(columns))
             columns[name] = column
     return columns
+
+
+def records_in(table: Any, count: int, missing: Any = ABSENT) -> Sequence[Any]:
+    """A table of `count` rows, with `missing` in its empty cells. A pandas series is one row, or a column of dicts."""
+    if hasattr(table, "iloc") and table.ndim == 1:
+        if table.dtype == object and all(isinstance(cell, Mapping) for cell in table.dropna()):
+            return list(table.where(table.notna(), None))
+        table = table.to_frame().T
+    fields, rows = fields_of(table)
+    if rows != count:
+        raise InputError(f"the table of metadata must have {count} rows, not {rows}")
+    if missing is not ABSENT:
+        fields = {name: [missing if value is ABSENT else value for value in each] for name, each in fields.items()}
+    return Records(fields) if fields else [None] * count
 
 
 def _by_field(records: Any) -> dict[str, list[Any]]:
@@ -92,8 +106,7 @@ def _check_name(name: Any, row: int, earlier: int) -> None:
         raise InputError(f"row {row} has the field {name!r}; use at most {most} names, not starting with $")
 
 
-def column_of(name: str, values: list[Any] | Array) -> Column:
-    """From a value or ABSENT per row."""
+def column_of(name: str, values: Values) -> Column:
     seen: dict[Key, int] = {}
     codes: list[int] = []
 
@@ -156,6 +169,16 @@ def keys_at(column: Column, codes: Sequence[int]) -> dict[int, Key]:
 
 def records_at(columns: Mapping[str, Column], rows: Array) -> list[dict[str, Any]]:
     return records_of({name: column[rows] for name, column in columns.items()}, len(rows))
+
+
+def table_at(columns: Mapping[str, Column], rows: Array) -> Records | None:
+    """Some of the rows, in a form that `columns_of` takes."""
+    fields = {}
+    for name, column in columns.items():
+        codes, places = np.unique(column.codes[rows], return_inverse=True)
+        values = (ABSENT if code < 0 else value_of(column.keys[code]) for code in codes.tolist())
+        fields[name] = np.fromiter(values, object, len(codes))[places]
+    return Records(fields) if fields else None
 
 
 def records_of(columns: Mapping[str, Column], count: int) -> list[dict[str, Any]]:

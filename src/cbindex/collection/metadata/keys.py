@@ -5,7 +5,9 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from datetime import date
+from enum import Enum
 from typing import Any, TypeAlias
+from uuid import UUID
 
 import numpy as np
 
@@ -16,6 +18,8 @@ NULL, BOOLEAN, NUMBER, TEXT, NESTED = range(5)
 # A kind, a value that orders within the kind, and whether it is a float, so that 1 and 1.0 come back as they went in.
 Key: TypeAlias = tuple[int, Any, bool]
 UNSTORABLE = (TypeError, ValueError, OverflowError, RecursionError)
+_Mark = Enum("_Mark", "ABSENT")  # unlike a bare object, it is still itself in another process
+ABSENT: Any = _Mark.ABSENT  # in a field's values, where a row lacks it
 
 _TYPES: dict[str, tuple[Any, ...]] = {
     "null": (NULL,),
@@ -25,7 +29,7 @@ _TYPES: dict[str, tuple[Any, ...]] = {
     "list": (NESTED, "["),
     "dict": (NESTED, "{"),
 }
-_CONVERTED = (np.generic, np.ndarray, date)
+_CONVERTED = (np.generic, np.ndarray, date, UUID)
 
 
 def key_of(value: Any) -> Key:
@@ -61,11 +65,13 @@ def count_types(keys: Sequence[Key], codes: Array) -> dict[str, int]:
 
 
 def plain(value: Any) -> Any:
-    """numpy's values as Python's, and dates as text. Anything else is left as it is."""
+    """numpy's values as Python's, and dates and UUIDs as text. Anything else is left as it is."""
     if not isinstance(value, _CONVERTED):
         return value
     if isinstance(value, date):
         return date_text(value)
+    if isinstance(value, UUID):
+        return str(value)
     if value.dtype.kind == "m":
         raise TypeError("a duration is neither a date nor a number; divide it by a unit of time")
     if value.dtype.kind == "M":

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from cbindex import limits
-from cbindex.collection.metadata.columns import ABSENT, Column, column_of, joined
-from cbindex.collection.metadata.keys import NESTED
+from cbindex.collection.metadata.columns import Column, column_of, joined
+from cbindex.collection.metadata.keys import ABSENT, NESTED
 
 
 def splits(path: str) -> Iterator[tuple[str, str]]:

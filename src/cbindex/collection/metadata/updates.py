@@ -4,19 +4,25 @@ from collections.abc import Mapping
 from typing import Any
 
 from cbindex import limits
-from cbindex.collection.metadata.columns import columns_of, records_of
+from cbindex.collection.metadata.columns import columns_of, records_in, records_of
+from cbindex.collection.metadata.frames import is_table
 from cbindex.errors import InputError
 
 
-def updated(records: list[dict[str, Any]], changes: Any) -> list[dict[str, Any]]:
-    """`changes` has a dict for each record, or is one for all. Its fields replace theirs, and None removes one."""
+def patches_of(changes: Any, count: int) -> list[dict[str, Any]]:
+    """A checked dict for each row, from a list of them, one for all, or a table, whose empty cells become None."""
     if changes is None:
-        raise InputError("update needs the fields to change: a dict for each id, or one dict for all")
-    count = 1 if isinstance(changes, Mapping) else len(records)
-    patches = records_of(columns_of(changes, count), count)
+        raise InputError("update needs the fields to change: a dict for each id, one dict for all, or a table")
     if isinstance(changes, Mapping):
-        patches *= len(records)
-    for row, (record, patch) in enumerate(zip(records, patches, strict=True)):
+        return records_of(columns_of(changes, 1), 1) * count
+    if is_table(changes):
+        changes = records_in(changes, count, missing=None)
+    return records_of(columns_of(changes, count), count)
+
+
+def updated(records: list[dict[str, Any]], changes: Any) -> list[dict[str, Any]]:
+    """The fields of `changes` replace those of the records, and None removes one."""
+    for row, (record, patch) in enumerate(zip(records, patches_of(changes, len(records)), strict=True)):
         for name, value in patch.items():
             if value is None:
                 record.pop(name, None)

@@ -5,10 +5,12 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from itertools import repeat
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
 from cbindex.arrays import Array, from_json
+from cbindex.collection.interchange import arrow_column, is_arrow
 from cbindex.collection.segments.manifest import SegmentEntry
 from cbindex.errors import InputError
 from cbindex.lazy import cached_property
@@ -18,7 +20,7 @@ _NOT_LISTS = (str, bytes, bytearray, memoryview)  # though they can be iterated
 
 
 def as_ids(given: Any, text: bool | None, ordered: bool = True) -> Array:
-    """One id or many as a 1-D array.
+    """One id or many as a 1-D array. A UUID becomes its text.
 
     `text` is the kind that the collection holds, if that is settled. A set is taken only if not `ordered`.
     """
@@ -52,6 +54,12 @@ def _as_array(given: Any, ordered: bool) -> Array:
         raise InputError(f"ids must be one id or a list, not the mapping {reprlib.repr(given)}; ids(where=) finds some")
     if ordered and isinstance(given, set | frozenset):
         raise InputError("these ids must be in order, which a set is not; pass a list")
+    if type(given) is list:
+        return np.fromiter(given, object)
+    if is_arrow(given) and not hasattr(given, "__array__"):
+        given = arrow_column(given)
+    if _is_uuid_column(given):
+        given = given.tolist() if hasattr(given, "iloc") else given.to_pylist()
     if not hasattr(given, "__array__"):
         return np.fromiter([given] if is_one(given) else given, object)
     if hasattr(given, "mask") and np.ma.is_masked(given):
@@ -64,8 +72,16 @@ def _as_array(given: Any, ordered: bool) -> Array:
     return ids
 
 
+def _is_uuid_column(given: Any) -> bool:
+    """Of Arrow, alone or within pandas. numpy would get its bytes."""
+    kind = getattr(getattr(given, "dtype", None), "pyarrow_dtype", None) or getattr(given, "type", None)
+    return getattr(kind, "extension_name", None) == "arrow.uuid"
+
+
 def _from_objects(items: list[Any]) -> Array:
     kinds = set(map(type, items))
+    if any(issubclass(kind, UUID) for kind in kinds):
+        return _from_objects([str(item) if isinstance(item, UUID) else item for item in items])
     if all(issubclass(kind, str) for kind in kinds):
         # `str` would give the name of an Enum's member.
         return np.array(items if kinds == {str} else list(map(str.__str__, items)), object)

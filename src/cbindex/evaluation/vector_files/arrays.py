@@ -8,7 +8,8 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.collection.metadata.columns import Records
-from cbindex.evaluation.vector_files.contents import FileContents, Vectors, date_field
+from cbindex.collection.metadata.frames import date_field
+from cbindex.evaluation.vector_files.contents import FileContents, Vectors
 from cbindex.threads import slices
 
 _CHUNK_VALUES = 1 << 27  # arrays are read without parsing, so memory allows larger chunks than of a table

@@ -6,8 +6,6 @@ from typing import Any, TypeAlias
 
 from cbindex.arrays import Array, Sparse
 from cbindex.collection.column_names import NamedRows, Names
-from cbindex.collection.metadata.columns import ABSENT
-from cbindex.collection.metadata.dates import date_texts
 
 OPTIONS = "cbindex"  # in an export: the array or note that holds the arguments of `Store.create`, as JSON
 OTHER_FIELDS = "metadata_json"  # in an export: the fields that have no column of their own
@@ -36,8 +34,3 @@ class FileContents:
     metric: str | None = None  # if the file names one
     options: str = "{}"  # what it holds under OPTIONS
     chunk_values: int = 1 << 24  # a larger chunk takes more memory, but its rows are merged and indexed less often
-
-
-def date_field(values: Array, utc: bool = False) -> list[Any]:
-    """A field of metadata, from datetime64. Rows with NaT lack it."""
-    return [text or ABSENT for text in date_texts(values, utc)]

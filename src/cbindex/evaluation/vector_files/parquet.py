@@ -5,14 +5,18 @@ from collections.abc import Iterator
 from datetime import date
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.collection.column_names import SERIES
-from cbindex.collection.metadata.columns import ABSENT, Records
+from cbindex.collection.interchange import is_list_of_numbers, is_number, matrix_of
+from cbindex.collection.metadata.columns import Records
+from cbindex.collection.metadata.frames import Values, arrow_field, is_simple
+from cbindex.collection.metadata.keys import ABSENT
 from cbindex.evaluation.tables import column_name
-from cbindex.evaluation.vector_files.contents import OPTIONS, FileContents, Vectors, date_field
+from cbindex.evaluation.vector_files.contents import OPTIONS, FileContents, Vectors
 from cbindex.evaluation.vector_files.exported import ExportedField, ExportedRows
 from cbindex.evaluation.vector_files.layout import ID_NAMES, TableLayout, likely_vector
 from cbindex.extras import require
@@ -70,14 +74,14 @@ class _ParquetReader:
             raise ValueError(f"it has no column {unknown.pop()!r}; its first are {', '.join(list(types)[:10])}")
         self._id = layout.id_column or _likely_id(list(types))
         free = [name for name in types if name != self._id and name not in (layout.metadata_columns or ())]
-        lists = [name for name in free if _is_list_of_numbers(types[name])]
+        lists = [name for name in free if is_list_of_numbers(types[name])]
         self._is_list = bool(lists)
         if lists:
             self._vector = [name for name in lists if column_name(name) in _VECTOR_NAMES] or lists
             if len(self._vector) > 1:
                 raise ValueError(f"any of {', '.join(lists)} could be the vectors: name the others --metadata-columns")
         elif layout.metadata_columns is None:
-            numeric = {place for place, name in enumerate(free) if _is_number(types[name])}
+            numeric = {place for place, name in enumerate(free) if is_number(types[name])}
             self._vector = [free[place] for place in likely_vector(free, list(range(len(free))), numeric)]
         else:
             self._vector = free
@@ -103,11 +107,7 @@ class _ParquetReader:
     def _dense(self, batch: Any, first: int, width: int | None) -> Array:
         if not self._is_list:
             return np.column_stack([batch[name].to_numpy(zero_copy_only=False) for name in self._vector])
-        lists = batch[self._vector[0]]
-        lengths = require("pyarrow.compute", "tables").list_value_length(lists).fill_null(0).to_numpy()
-        if width is not None and (odd := np.flatnonzero(lengths != width)).size:
-            raise ValueError(f"row {first + odd[0]} has {lengths[odd[0]]} values and row 0 has {width}")
-        return np.asarray(lists.flatten().to_numpy(zero_copy_only=False)).reshape(len(batch), lengths[0])
+        return matrix_of(batch[self._vector[0]], first, width)
 
     def _sparse(self, batch: Any) -> Any:
         from scipy import sparse
@@ -121,45 +121,22 @@ class _ParquetReader:
         return rows
 
 
-def _kinds() -> Any:
-    return require("pyarrow", "tables").types
-
-
 def _likely_id(names: list[str]) -> str | None:
     named = (name for name in names if column_name(name) in ID_NAMES)
     return next(named, _PANDAS_INDEX if _PANDAS_INDEX in names else None)
 
 
-def _is_number(kind: Any) -> bool:
-    return bool(_kinds().is_integer(kind) or _kinds().is_floating(kind))
-
-
-def _is_list_of_numbers(kind: Any) -> bool:
-    return kind.num_fields == 1 and not _kinds().is_struct(kind) and _is_number(kind.field(0).type)
-
-
-def _is_simple(column: Any) -> bool:
-    """Whether numpy holds its values unchanged, which is far quicker than asking Arrow for each."""
-    kinds = _kinds()
-    simple = _is_number, kinds.is_boolean, kinds.is_string, kinds.is_large_string
-    return not column.null_count and any(test(column.type) for test in simple)
-
-
 def _listed(column: Any) -> Any:
-    return column.to_numpy(zero_copy_only=False).tolist() if _is_simple(column) else column.to_pylist()
+    if is_simple(column.type) and not column.null_count:
+        return np.asarray(column).tolist()
+    return [str(id) if isinstance(id, UUID) else id for id in column.to_pylist()]
 
 
-def _field(column: Any) -> list[Any] | Array:
-    """Without nulls and NaN, and with what JSON cannot hold as text."""
-    if _kinds().is_timestamp(column.type) or _kinds().is_date(column.type):
-        return date_field(column.to_numpy(zero_copy_only=False), utc=bool(getattr(column.type, "tz", None)))
-    if _is_simple(column):
-        values: Array = column.to_numpy(zero_copy_only=False)
-        return np.where(np.isnan(values), ABSENT, values) if values.dtype.kind == "f" else values
-    return list(map(_storable, column.to_pylist()))
+def _field(column: Any) -> Values:
+    """With what JSON cannot hold as text."""
+    values = arrow_field(column)
+    return values if isinstance(values, np.ndarray) else list(map(_storable, values))
 
 
 def _storable(value: Any) -> Any:
-    if value is None or value != value:
-        return ABSENT
-    return value if isinstance(value, int | float | str | list | dict | date) else str(value)
+    return value if value is ABSENT or isinstance(value, int | float | str | list | dict | date) else str(value)

@@ -11,7 +11,8 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.collection.column_names import SERIES
-from cbindex.collection.metadata.columns import ABSENT, Records
+from cbindex.collection.metadata.columns import Records
+from cbindex.collection.metadata.keys import ABSENT
 from cbindex.errors import InputError
 from cbindex.evaluation.tables import MISSING, Row, Table, column_name, is_total
 from cbindex.evaluation.vector_files.contents import Vectors
