@@ -184,3 +184,14 @@ def test_a_hit_shows_its_page_and_that_it_is_offline(page, served, letter):
         expect(page.locator("#viewer-path")).to_contain_text("200 × 150 · page 3 of 3 · offline")
         button(page, "Go to page 2").click()
         expect(page.locator("#viewer-path")).to_contain_text("150 × 200 · page 2 of 3")
+
+
+def test_a_pair_with_an_offline_file_is_marked(page, archive):
+    (pair,) = archive.duplicates()
+    away = pair.b.rename(pair.b.with_name("away"))
+    try:
+        page.get_by_role("link", name="Duplicates").click()
+        expect(page.locator(".pair h3")).to_have_text("contained")
+        expect(page.locator(".pair .absent")).to_have_count(1)
+    finally:
+        away.rename(pair.b)

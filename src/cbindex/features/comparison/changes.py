@@ -54,11 +54,13 @@ def changes(overlay: Overlay, *, negative: bool) -> list[Box] | None:
         changed |= _outstanding(each, alike, _COARSE_MULTIPLE, _COARSE_FLOOR)
 
     count, regions = cv2.connectedComponents(cv2.dilate(changed.view(np.uint8), np.ones((3, 3))))
-    elsewhere = detailed & (regions == 0)
+    usual = _usual(errors[alike])
+    # Harsh compression wipes out faint detail, so that is no evidence.
+    elsewhere = (np.maximum(our_detail, their_detail) > max(_DETAIL, usual / 2)) & (regions == 0)
     if (elsewhere & ~alike).sum() >= (_UNLIKE_BESIDE_CHANGES if count > 1 else _UNLIKE) * elsewhere.sum():
         return None
     places = [changed & (regions == region) for region in range(1, count)]
-    if _usual(errors[alike]) > _NOISY and _have_moved(places, our_detail > their_detail):
+    if usual > _NOISY and _have_moved(places, our_detail > their_detail):
         return None
     return [_box(each, overlay.origin) for each in places]
 

@@ -40,14 +40,14 @@ function side(pair, file, which) {
   const more = places.length > DIFFERENCES ? ` and ${places.length - DIFFERENCES} more` : "";
   const name = baseName(file.path);
   const open = () => view({ ...file, time: range?.[0] }, searchWithItem);
-  const facts = [!file.online && "Offline", file.size.join(" × "), `${Math.round(100 * coverage)}% shared`, range?.map(clock).join("–")];
+  const facts = [file.size.join(" × "), `${Math.round(100 * coverage)}% shared`, range?.map(clock).join("–")];
   return element(
     "div",
     {},
     button(picture(previewUrl(file.keyframe)), open, { className: "cover", ariaLabel: `View ${name}` }),
     element("p", { className: "name", title: file.path }, name),
     text("faint", facts.filter(Boolean).join(" · ")),
-    !pair[`${which}_online`] && text("absent", "Offline or changed"),
+    !pair[`${which}_online`] && text("absent", file.online ? "Changed since it was added" : "Offline"),
     places.length > 0 && text("faint differences", `Differs: ${places.slice(0, DIFFERENCES).join("; ")}${more}`),
   );
 }

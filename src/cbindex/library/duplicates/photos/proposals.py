@@ -17,15 +17,16 @@ from cbindex.library.signatures.encoders import RankingRequest
 from cbindex.library.signatures.words import Words
 
 _CANDIDATES = 100  # asked of the index; more find every pair among many versions, and take longer
-_LEAST_SIMILARITY = 0.004  # by ASMK; lower finds smaller crops, and tries geometry on more strangers
+_LEAST_SIMILARITY = 0.008  # by ASMK; lower finds smaller crops, and tries geometry on more strangers
 _PATIENCE = 3  # candidates in a row that geometry rejects before the rest are given up
-_NEGATIVE_FEATURES = 150  # with which a negative is looked for; each must be given its word anew
+_NEGATIVE_FEATURES = 64  # with which a negative is looked for; each must be given its word anew
 _FEW_FEATURES = 60  # with fewer, geometry may fail on a true copy, so colour proposes pairs too
 _BY_COLOUR = 8  # photos that colour proposes; each costs a comparison of thumbnails
 _SKEW = 0.02  # cosine of a corner; an edit keeps right angles, a new viewpoint does not. Higher admits both
 _LIKENESS = 0.5  # share of the thumbnails' detail; higher reads fewer originals, and loses heavily edited copies
 _FLAT = 1.0  # grey levels of deviation below which a picture is blank
 _CACHED = 256  # pages whose features and thumbnails are kept unpacked
+_WAYS = (False, False), (True, False), (False, True), (True, True)  # of asking: mirrored, and as a negative
 
 
 class Placement(NamedTuple):
@@ -82,14 +83,14 @@ class Proposer:
             yield from ([] for _ in keyframes)
             return
         negatives = [self._features(each).strongest(_NEGATIVE_FEATURES).negative.descriptors for each in keyframes]
-        rows = collection.get(keyframes), encoder.vocabulary.residuals(negatives)
-        for place in range(len(keyframes)):
-            own, negative = (each[place : place + 1] for each in rows)
-            asked = SparseRows.concatenate([own, mirrored(own), negative, mirrored(negative)])
-            hits = collection.range(asked, 1 - _LEAST_SIMILARITY, threads=1)
+        stored = collection.get(keyframes), encoder.vocabulary.residuals(negatives)
+        rows = [each[place : place + 1] for place in range(len(keyframes)) for each in stored]
+        asked = SparseRows.concatenate([each for row in rows for each in (row, mirrored(row))])
+        hits = collection.range(asked, 1 - _LEAST_SIMILARITY, threads=1)
+        for first in range(0, len(asked), len(_WAYS)):
             ranked = sorted(
-                (distance, _Candidate(keyframe, way % 2 == 1, way >= 2))
-                for way, found in enumerate(hits)
+                (distance, _Candidate(keyframe, *way))
+                for way, found in zip(_WAYS, (hits[first + place] for place in range(len(_WAYS))), strict=True)
                 for keyframe, distance in zip(found.ids[:_CANDIDATES].tolist(), found.distances.tolist(), strict=False)
             )
             yield [candidate for _, candidate in ranked]
