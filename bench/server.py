@@ -157,6 +157,7 @@ def vectors(sets, options):
     requests = [json_request("vectors/search", vectors=[query], k=10) for query in asked.tolist()]
     with cbindex.create(dim=128) as collection:
         collection.add(random.normal(size=(options.rows, 128)).astype(np.float32))
+        collection.wait()
         with serving(collection.path) as (_, connect):
             report("over HTTP", results := ask(connect, requests, options.seconds))
         direct = []

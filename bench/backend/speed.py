@@ -100,6 +100,7 @@ def shards(path, args):
             distributed.create(client, folder, rows.shape[1]) as collection,
         ):
             collection.add(rows)
+            collection.wait()
             for recall in None, RECALL:
                 taken = seconds[workers, recall] = timed(partial(collection.search, queries, K, recall=recall), 3)[0]
                 speed_up = seconds[1, recall] / taken

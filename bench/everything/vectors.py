@@ -70,6 +70,7 @@ class Inputs(Workspace):
         """The wide rows with metadata, alone in a store."""
         store = self.kept(cbindex.Store(self.folder / "plain"))
         store.create("vectors", 64).add(self.wide[0], metadata=self.metadata)
+        store["vectors"].wait()
         return store
 
     @cached_property
@@ -82,6 +83,7 @@ class Inputs(Workspace):
     def collection(self, name, rows, *settings, metadata=None, dim=None, **options):
         if name not in self.store:
             self.store.create(name, dim or rows.shape[1], *settings, **options).add(rows, metadata=metadata)
+            self.store[name].wait()
         return self.store[name]
 
     def searching(self, collection, queries, peer, **options):

@@ -63,6 +63,7 @@ def inverted(sets, folder):
         postings, unit = csr_matrix(normalize(rows).T), csr_matrix(normalize(queries))
         collection = cbindex.create(folder / f"{count}.cbi", 8192, "cosine", sparse=True)
         collection.add(rows)
+        collection.wait()
 
         def by_scipy(unit=unit, postings=postings):
             return np.argpartition((unit @ postings).toarray(), -10, axis=1)[:, -10:]
@@ -134,7 +135,8 @@ def peak_during(work):
 
 def adding(sets, folder):
     rows = jittered(load(sets, "sift")[0], 1_000_000, 5)
-    cbindex.create(None, 128).add(rows[:20_000])  # compiles
+    with cbindex.create(None, 128) as warm:
+        warm.add(rows[:20_000])  # compiles
     for name in ("flat", "default"):
         with cbindex.create(folder / name, 128, auto_index=name == "default") as collection:
             if name == "flat":
@@ -151,7 +153,8 @@ def starting(sets, folder):
     rows, queries = load(sets, "sift")
     np.save(folder / "query.npy", queries[0])
     np.save(folder / "rows.npy", rows[:20_000])
-    cbindex.create(folder / "s.cbi", 128).add(jittered(rows, 1_000_000, 5))
+    with cbindex.create(folder / "s.cbi", 128) as collection:
+        collection.add(jittered(rows, 1_000_000, 5))
 
     def seconds(*arguments, **variables):
         environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}

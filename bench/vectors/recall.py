@@ -48,10 +48,12 @@ def measure(rows, queries):
         for passing in (1, 10, 100, 500):
             show(f"filter {passing / 1000:.1%}", collection, queries[:500], where={"draw": {"<": passing}})
         collection.delete(random.permutation(len(rows))[: 3 * len(rows) // 4])
+        collection.wait()
         show("75% deleted", collection, queries)
     with cbindex.create(None, rows.shape[1]) as collection:
         for part in np.array_split(rows, 1000):
             collection.add(part)
+        collection.wait()
         show("1,000 adds", collection, queries)
     with cbindex.create(None, rows.shape[1]) as collection:
         collection.add(np.where(random.random((len(rows), 1)) < 0.2, rows[0], rows))

@@ -166,3 +166,12 @@ def test_a_pipeline_tells_pictures_by_their_words(reduction):
 def test_transformers_refuse_what_they_cannot_use(transformer, given, message):
     with pytest.raises((ValueError, TypeError), match=message):
         transformer.fit(given)
+
+
+def test_a_fit_leaves_no_work_that_could_change_its_answers():
+    rows = np.random.default_rng(0).normal(size=(17_000, 16)).astype(np.float32)  # enough for a graph
+    first, second = (ours.NearestNeighbors(recall=0.8).fit(rows) for _ in range(2))
+    before = first.kneighbors(rows[:1] + 0.5)
+    second.collection_.optimize()
+    assert not any("graph" in part for part in second.collection_.info()["bytes"])
+    np.testing.assert_array_equal(second.kneighbors(rows[:1] + 0.5), before)

@@ -50,6 +50,7 @@ class Collection:
         self._commits = Commits(folder, name)
         self._owns_folder = worker is None
         self._worker = worker or Worker(folder)
+        self._is_loading = False  # guarded by the write lock
 
     def add(self, vectors: Any, ids: Any = None, metadata: Any = None) -> Array:
         """Add rows (n, dim), with a dict of metadata each or a table, and return their ids. An id in use is refused."""
@@ -68,6 +69,20 @@ class Collection:
         if (ids is None) == (where is None):
             raise InputError("delete takes either ids or where=")
         return self._write(Writer.delete, ids, None if where is None else parse(where))
+
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        """One transaction for many large adds. Their rows are merged and indexed once, as the block ends."""
+        with self._folder.writing():
+            before = self._manifest.segments
+            was_loading, self._is_loading = self._is_loading, True
+            try:
+                yield
+            finally:
+                self._is_loading = was_loading
+            if self._manifest.segments != before:
+                self._worker.finish(self._commits, policy.LOADED)
+            self._notify(0)
 
     def wait(self) -> None:
         """Return once the merging and indexing that goes on in the background is done."""
@@ -263,7 +278,7 @@ class Collection:
         worker.raise_failure()
         is_behind = worker.slow_down(self._commits)
         with self._folder.writing() as pending:
-            writer = Writer(self._commits, pending)
+            writer = Writer(self._commits, pending, indexed=not self._is_loading)
             if is_behind:
                 writer.flush()
             result = change(writer, *arguments)

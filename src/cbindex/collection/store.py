@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, MutableMapping
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeAlias
@@ -114,6 +115,10 @@ class Store:
         with self._folder.writing():
             yield
 
+    def paused(self) -> AbstractContextManager[None]:
+        """No background work is done during the block. The job in hand is given up, and begun again afterwards."""
+        return self._worker.held(cancel=True)
+
     def check(self) -> list[Damage]:
         """Verify every checksum, and that each index still leads to its rows. An empty list means all is well."""
         damage = list(damaged_blobs(self._folder))
@@ -123,7 +128,7 @@ class Store:
 
     def compact(self) -> None:
         """Drop dead rows and give free space back to the disk. No other process may have the store open."""
-        with self._worker.held(cancel=True):
+        with self.paused():
             for name in self.names:
                 with self._folder.writing() as pending:
                     Writer(Commits(self._folder, name), pending).purge()
@@ -172,6 +177,7 @@ def designed(
     payload: int = 0,
     seed: int = 0,
     auto_index: bool = True,
+    auto_graph: bool = True,
     columns: Any = None,
     **unknown: Any,
 ) -> tuple[Schema, Metric, dict[str, IndexEntry]]:
@@ -184,7 +190,10 @@ def designed(
     covariance = None if covariance is None else real_numbers(covariance, "row of the covariance")
     chosen = Metric.named(metric, dim, p, weights, covariance)
     schema = Schema.checked(dim, chosen, dtype, sparse, payload, idf, seed, columns)
-    return schema, chosen, automatic_indexes(chosen, schema.sparse) if flag("auto_index", auto_index) else {}
+    indexes = automatic_indexes(chosen, schema.sparse) if flag("auto_index", auto_index) else {}
+    if not flag("auto_graph", auto_graph):
+        indexes = {name: index for name, index in indexes.items() if not index.lazy}
+    return schema, chosen, indexes
 
 
 def create(
@@ -194,7 +203,8 @@ def create(
 
     Options: `dtype` (float32, float64 or uint8), `sparse`, `seed`; `p`, `weights` or `covariance` for the metric;
     `idf` and `payload` (bytes per entry) for sparse rows; `auto_index=False` to build only what `create_index` names;
-    `columns` to name the axes, which the first table with names does otherwise.
+    `auto_graph=False` to do without the graph; `columns` to name the axes, which the first table with names does
+    otherwise.
     """
     design = designed(dim, metric, **options)  # first, so that a bad option leaves no folder behind
     store = Store(path)

@@ -87,12 +87,13 @@ class _Indexed(BaseEstimator):  # type: ignore[misc]
             elif self.recall is None:
                 self._structure = "flat"
         dtype = np.float32 if rows.dtype in (np.float32, np.uint8) else np.float64
-        collection = create(
-            None, rows.shape[1], dtype=dtype, sparse=sparse, auto_index=self._structure is None, **options
-        )
+        # A graph would come in the background, and change approximate answers when it did.
+        options |= {"auto_index": self._structure is None, "auto_graph": False}
+        collection = create(None, rows.shape[1], dtype=dtype, sparse=sparse, **options)
         if self._structure is not None:
             collection.create_index(self._structure, **(self.index_params or {}))
         collection.add(rows)
+        collection.wait()
         self.collection_ = collection
 
     def _fitted_collection(self) -> Collection | None:

@@ -38,6 +38,7 @@ class Pace(NamedTuple):
 
 FLOOD = Pace(2, 0.5, _NEVER)  # rows pour in and nobody searches, so what is built now would soon be built again
 CLOSING = Pace(4, 0.3, _NEVER)
+LOADED = Pace(4, 0.5, _NEVER)  # at the end of `Collection.loading`
 STEADY = Pace(4, 0.3, 1 << 14)
 IDLE = Pace(16, 0.3, 1 << 14)
 OPTIMAL = Pace(_NEVER, 0, 1 << 12)

@@ -27,11 +27,12 @@ _LOGGED_BYTES = 1 << 21  # of rows; more, or `policy.SEALED` rows, become a segm
 
 
 class Writer:
-    """Changes rows. `written` counts them."""
+    """Changes rows. `written` counts them. Unless `indexed`, their segments are left for a later job to index."""
 
-    def __init__(self, commits: Commits, pending: Transaction) -> None:
+    def __init__(self, commits: Commits, pending: Transaction, indexed: bool = True) -> None:
         self._commits = commits
         self._pending = pending
+        self._indexed = indexed
         self.written = 0
 
     def add(self, vectors: Any, given_ids: Any, metadata: Any, replacing: bool) -> Array:
@@ -95,7 +96,7 @@ class Writer:
     def flush(self, incoming: Batch | None = None) -> None:
         """Make a segment of the log's rows, and of `incoming` ones."""
         with self._commits.latest() as view:
-            job = policy.flush(view, policy.FLOOD)
+            job = policy.flush(view, policy.FLOOD, self._indexed)
         self._run(job, incoming)
 
     def purge(self) -> None:

@@ -27,12 +27,13 @@ _EFFORT_STEP = 1.6  # from one setting to the next: a smaller one draws a finer 
 _ENGINE = ("collection", "indexes", "kernels", "learning", "metrics", "storage")
 
 
-def filled_collection(problem: Problem, path: Path | None, *, auto_index: bool = False, adds: int = 1) -> Collection:
+def filled_collection(
+    problem: Problem, path: Path | None, *, auto_index: bool = False, auto_graph: bool = True, adds: int = 1
+) -> Collection:
     options = {"sparse": problem.sparse, "seed": problem.seed, **(problem.metric_options or {})}
+    options |= {"auto_index": auto_index, "auto_graph": auto_graph}
     dtype = problem.rows.dtype.name if problem.rows.dtype.name in ("float64", "uint8") else None
-    collection = cbindex.create(
-        path, dim_of(problem.rows, problem.metric), problem.metric, dtype=dtype, auto_index=auto_index, **options
-    )
+    collection = cbindex.create(path, dim_of(problem.rows, problem.metric), problem.metric, dtype=dtype, **options)
     for run in slices(len(problem), math.ceil(len(problem) / adds)):
         draws = [{"draw": each} for each in problem.draws[run].tolist()] if problem.filtered else None
         collection.add(problem.rows[run], metadata=draws)
@@ -92,7 +93,7 @@ class Planner(_Engine):
         default=(0.5, 0.7, 0.8, 0.85, 0.9, 0.92, 0.94, 0.95, 0.96, 0.97, 0.98, 0.99, 0.995, 0.999, None), repr=False
     )
     optimized: bool = True
-    adds: int = 1  # how many calls the rows arrive in
+    adds: int = 1  # how many calls the rows arrive in; unless optimised, the segments then depend on timing
 
     @property
     def name(self) -> str:
@@ -100,9 +101,12 @@ class Planner(_Engine):
         return f"cbindex ({', '.join(traits)})" if traits else "cbindex"
 
     def build(self, problem: Problem, folder: Path, threads: int) -> None:
-        self.collection = filled_collection(problem, folder / "store", auto_index=True, adds=self.adds)
+        options = {"auto_index": True, "auto_graph": self.optimized or any(self.recalls)}  # exact search walks none
+        self.collection = filled_collection(problem, folder / "store", adds=self.adds, **options)
         if self.optimized:
             self.collection.optimize()
+        else:
+            self.collection.wait()
 
     def ladders(self, problem: Problem, workload: Workload) -> Iterable[Iterable[Setting]]:
         if None in self.recalls:
@@ -110,7 +114,7 @@ class Planner(_Engine):
         yield [{"recall": each} for each in self.recalls if each]
 
     def code(self, workload: Workload, setting: Setting) -> str:
-        return "sigs.optimize()\n" * self.optimized + self.call(workload, setting)
+        return f"sigs.{'optimize' if self.optimized else 'wait'}()\n{self.call(workload, setting)}"
 
 
 @dataclass
@@ -139,6 +143,7 @@ class Indexed(_Engine):
     def build(self, problem: Problem, folder: Path, threads: int) -> None:
         self.collection = filled_collection(problem, folder / "store")
         self.collection.create_index(self.structure, **self.parameters)
+        self.collection.wait()
 
     def ladders(self, problem: Problem, workload: Workload) -> Iterable[Iterable[Setting]]:
         if self.settings:
