@@ -3,6 +3,7 @@ import json
 import os
 import time
 from functools import partial
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -55,7 +56,7 @@ def assert_same_hits(sharded, single, **options):
         for method, reach in ("search", 150), ("range", 4):
             found, expected = (getattr(each, method)(queries, reach, **options) for each in (sharded, single))
             assert found.exact
-            for part in "ids", "distances", "offsets":
+            for part in "ids", "distances", "offsets", "metadata":
                 np.testing.assert_array_equal(getattr(found, part), getattr(expected, part))
 
 
@@ -76,6 +77,69 @@ def test_all_clients_and_shards_match_columns_by_name(client, tmp_path):
             with pytest.raises(cbindex.InputError, match=message):
                 bad()
         assert first.delete({0, 1}) == 2
+
+
+def test_row_operations_agree_with_a_single_collection(client, tmp_path):
+    sharded = distributed.create(client, tmp_path, 12, shards=3)
+    single = cbindex.create(dim=12)
+    ids = [UUID(int=row) for row in range(len(ROWS))]
+    for each in sharded, single:
+        each.add(pd.Series(list(ROWS)), ids, pd.DataFrame(METADATA).assign(tags=[["a"], None] * 350))
+        each.update(ids[:9], {"seen": True})
+        each.update(ids[:2], pd.DataFrame({"group": [None, 9]}))
+        with pytest.raises(cbindex.MissingIdError):
+            each.update([*ids, UUID(int=999)], {"lost": True})
+        with pytest.raises(cbindex.InputError, match="unknown operator"):
+            each.delete(where={"group": {"~": 1}})
+        assert each.delete(where={"group": 3}) == 100
+        each.wait()
+        assert (each.count(), each.count({"seen": True}), ids[0] in each) == (600, 8, True)
+    assert sharded.info()["fields"] == single.info()["fields"]
+    assert sharded.metadata([ids[:2], ids[4:6]]) == single.metadata([ids[:2], ids[4:6]])
+    assert_same_hits(sharded, single, among=set(ids[:400]), excluding=ids[5:50], metadata=True)
+    assert_same_hits(sharded, single, among=ids[:1], metadata=True)
+    filters = [{"group": group} for group in range(8)] + [None]
+    for k in 1, 5, 150:
+        for where in filters, filters[:1] * 9:
+            found, expected = (each.search(QUERIES, k, where=where, metadata=True) for each in (sharded, single))
+            assert (found.ids.tolist(), found.metadata) == (expected.ids.tolist(), expected.metadata)
+            np.testing.assert_array_equal(found.offsets, expected.offsets)
+    assert sharded.search(QUERIES[:0], 4).ids.shape == (0, 4)
+
+    pages = sharded.scan({"tags": "a"}, batch=64)
+    assert sharded.delete(where={}) == 600
+    scanned = []
+    for page in pages:
+        assert 0 < len(page.ids) <= 64 and page.metadata == single.metadata(page.ids)
+        np.testing.assert_array_equal(page.vectors, single.get(page.ids))
+        scanned += page.ids.tolist()
+    assert sorted(scanned) == single.ids({"tags": "a"}).tolist()
+
+
+def test_workers_let_go_of_scans_and_shards(client, tmp_path):
+    def held(dask_worker):
+        stores = [
+            store for store in dask_worker.extensions["cbindex"]._stores.values() if tmp_path in store.path.parents
+        ]
+        return len(stores), sum(len(distributed.shard._scans.get(store, ())) for store in stores)
+
+    def stores_and_scans():
+        return np.sum(list(client.run(held).values()), axis=0).tolist()
+
+    with distributed.create(client, tmp_path, 12, shards=2) as first:
+        first.add(ROWS)
+        pages = first.scan(batch=10)
+        with distributed.open(client, tmp_path) as second:
+            assert len(second) == 700
+        assert len(next(pages).ids) == 10 and stores_and_scans() == [2, 2]
+        del pages
+        assert stores_and_scans() == [2, 0]
+        pages = first.scan()
+    assert stores_and_scans() == [0, 0]
+    with cbindex.Store(tmp_path / "shard-0.cbi") as store:
+        store.compact()  # which refuses while another process has it open
+    with pytest.raises(cbindex.StoreError, match="lost its commit"):
+        next(pages)
 
 
 def test_a_sharded_collection_answers_as_a_single_one(client, tmp_path):

@@ -40,4 +40,4 @@ def test_a_library(served, archive):
 
 def test_a_store_of_vectors(served, collection):
     with served(collection.path, writable=True) as client:
-        assert exercise(client) == 7
+        assert exercise(client) == 11

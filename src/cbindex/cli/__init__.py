@@ -23,6 +23,7 @@ _GROUPS = [
     "library.duplicates",
     "library.verbs",
     "video",
+    "rows",
     "indexes",
     "export",
     "compare",

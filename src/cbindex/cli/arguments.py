@@ -44,6 +44,17 @@ def share(text: str) -> float:
     return float(text)
 
 
+def json_value(text: str) -> Any:
+    """The argument type of a filter. null is refused, or a script's missing filter would pass every row."""
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise argparse.ArgumentTypeError(f"not JSON: {error}") from None
+    if not isinstance(value, dict | list):
+        raise argparse.ArgumentTypeError(f"expected a JSON object, not {text}")
+    return value
+
+
 def setting(text: str) -> tuple[str, Any]:
     """The argument type of NAME=VALUE. The value is read as JSON if it can be, else as text."""
     name, equals, value = text.partition("=")

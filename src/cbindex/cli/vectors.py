@@ -1,14 +1,16 @@
 """`add`, `search` and `info` for a collection of vectors."""
 
 import argparse
-import json
 import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from itertools import starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import cbindex
-from cbindex.cli.arguments import UsageError, setting
+from cbindex.cli.arguments import UsageError, json_value, setting
+from cbindex.cli.ids import ids_of
 from cbindex.cli.output import Output
 from cbindex.errors import InputError
 
@@ -32,7 +34,10 @@ def add_options(verb: str, group: argparse._ArgumentGroup) -> None:
         group.add_argument("--upsert", action="store_true", help="replace the rows whose ids exist")
         group.add_argument("--optimize", action="store_true", help="then finish all indexing, for the fastest searches")
     if verb == "search":
-        group.add_argument("--where", type=_filter, metavar="JSON", help='a filter, as in \'{"year": {">=": 2020}}\'')
+        add_filter_option(group, ", or a list with one for each query")
+        for name, rows in ("among", "only the rows"), ("excluding", "none of the rows"):
+            group.add_argument(f"--{name}", nargs="+", action="extend", metavar="ID", help=f"{rows} with these ids")
+            group.add_argument(f"--{name}-from", type=Path, metavar="FILE", help="the same, with an id on each line")
         group.add_argument(
             "--set", type=setting, action="append", metavar="NAME=VALUE", help="a search parameter of the --index"
         )
@@ -42,6 +47,11 @@ def add_options(verb: str, group: argparse._ArgumentGroup) -> None:
 
 def add_collection_option(group: argparse._ActionsContainer) -> None:
     group.add_argument("--collection", metavar="NAME", help="which one, if the store holds several")
+
+
+def add_filter_option(group: argparse._ActionsContainer, more: str = "") -> None:
+    example = '{"year": {">=": 2020}}'
+    group.add_argument("--where", type=json_value, metavar="JSON", help=f"a filter, as in '{example}'{more}")
 
 
 def add_metric_options(group: argparse._ArgumentGroup) -> None:
@@ -91,8 +101,7 @@ def add(args: argparse.Namespace, out: Output) -> None:
     with cbindex.Store(args.store) as store:
         name = args.collection or (store.names[0] if len(store.names) == 1 else "vectors")
         try:
-            with store.transaction():
-                counts = [_add_file(store, name, file, args) for file in files]
+            counts = _add_files(store, name, files, args)
         except BaseException:
             if not existed and not store.names:
                 shutil.rmtree(args.store)
@@ -106,8 +115,9 @@ def add(args: argparse.Namespace, out: Output) -> None:
 def search(args: argparse.Namespace, out: Output) -> None:
     with cbindex.open(args.store, readonly=True, name=args.collection) as collection:
         lines = []
+        options = _search_options(collection, args)
         for path in args.inputs:
-            for place, (query, hits) in enumerate(_answers(collection, vector_file(path, args), args)):
+            for place, (query, hits) in enumerate(_answers(collection, vector_file(path, args), options, args)):
                 label = {"query": place if query is None else query} | ({"file": path} if args.inputs[1:] else {})
                 out.record(label | {"hits": hits})
                 if not out.as_json:
@@ -122,29 +132,49 @@ def info(args: argparse.Namespace, out: Output) -> None:
             if not out.as_json:
                 facts = {key: value for key, value in facts.items() if value or key == "rows"}
                 facts |= {"columns": _abridged(facts["columns"])} if "columns" in facts else {}
+                facts |= {"fields": list(starmap(_field, facts["fields"].items()))} if "fields" in facts else {}
                 facts |= {"indexes": list(store[name].indexes) or "none by name"}
             out.fields({"path": args.store} | facts)
+
+
+def _field(name: str, types: dict[str, int]) -> str:
+    return f"{name} ({', '.join(f'{kind}: {rows}' for kind, rows in types.items())})"
 
 
 def _abridged(names: Sequence[str]) -> list[str]:
     return list(names) if len(names) <= _SHOWN_COLUMNS else [*names[: _SHOWN_COLUMNS - 2], "...", names[-1]]
 
 
-def _add_file(store: "cbindex.Store", name: str, file: "VectorFile", args: argparse.Namespace) -> int:
-    count = 0
-    for chunk in file.chunks():
-        collection = store[name] if name in store else _create(store, name, file, chunk, args)
+def _add_files(store: "cbindex.Store", name: str, files: list["VectorFile"], args: argparse.Namespace) -> list[int]:
+    counts = [0] * len(files)
+    collection = None
+    with store.transaction(), ExitStack() as loading:
+        for place, file in enumerate(files):
+            for chunk in file.chunks():
+                if collection is None:
+                    collection = store[name] if name in store else _create(store, name, file, chunk, args)
+                    _check_settings(collection, args)
+                    loading.enter_context(collection.loading())
+                counts[place] += _add_chunk(collection, file, chunk, counts[place], args.upsert)
+                del chunk  # or the last would take up memory during the merge
+    return counts
+
+
+def _check_settings(collection: "cbindex.Collection", args: argparse.Namespace) -> None:
+    with collection.reading() as view:
         for option, value in given(args, "metric", "p", "dtype").items():
-            if value != (held := collection.info()[option]):
+            if value != (held := getattr(view.schema, option)):
                 raise InputError(f"{args.store} has the {option} {held}, which cannot be changed to {value}")
-        if args.upsert and chunk.ids is None:
-            raise InputError(f"--upsert needs ids, and {file.path} has none")
-        write = collection.upsert if args.upsert else collection.add
-        try:
-            count += len(write(chunk.named_rows, chunk.ids, chunk.metadata))
-        except InputError as error:
-            raise _naming_file(error, file, count) from error
-    return count
+
+
+def _add_chunk(collection: "cbindex.Collection", file: "VectorFile", chunk: "Vectors", first: int, upsert: bool) -> int:
+    if upsert and chunk.ids is None:
+        raise InputError(f"--upsert needs ids, and {file.path} has none")
+    write = collection.upsert if upsert else collection.add
+    try:
+        return len(write(chunk.named_rows, chunk.ids, chunk.metadata))
+    except InputError as error:
+        raise _naming_file(error, file, first) from error
 
 
 def _create(
@@ -158,16 +188,30 @@ def _create(
     return store.create(name, **options | given(args, "p", "dtype"))
 
 
+def _search_options(collection: "cbindex.Collection", args: argparse.Namespace) -> dict[str, Any]:
+    options = given(args, "index", "recall", "where", "threads") | {
+        "among": ids_of(collection, args.among, args.among_from),
+        "excluding": ids_of(collection, args.excluding, args.excluding_from),
+        "metadata": True,
+    }
+    settings = dict(args.set or ())
+    if taken := settings.keys() & {"self", "queries", "k", "radius", "index", "recall", "where", "threads", *options}:
+        raise UsageError(f"--set is for the parameters that `cbindex structures NAME` lists, not for {min(taken)}")
+    return settings | options
+
+
 def _answers(
-    collection: "cbindex.Collection", file: "VectorFile", args: argparse.Namespace
+    collection: "cbindex.Collection", file: "VectorFile", options: dict[str, Any], args: argparse.Namespace
 ) -> Iterator[tuple[Any, list[dict[str, Any]]]]:
     """Each query's id, if it has one, and its hits."""
-    options = dict(args.set or ())
+    if isinstance(args.where, list):
+        queries = sum(chunk.rows.shape[0] for chunk in file.chunks(queries=True))
+        if queries != len(args.where):
+            raise InputError(f"--where has {len(args.where)} filters, and {file.path} has {queries} queries")
     count = 0
-    if taken := options.keys() & {"self", "queries", "k", "radius", "index", "recall", "where", "threads"}:
-        raise UsageError(f"--set is for the parameters that `cbindex structures NAME` lists, not for {min(taken)}")
-    options |= given(args, "index", "recall", "where", "threads")
     for chunk in file.chunks(queries=True, values=_HITS_TOGETHER * collection.dim // max(args.k or 0, _RANGE_HITS)):
+        if isinstance(args.where, list):
+            options = options | {"where": args.where[count : count + chunk.rows.shape[0]]}
         try:
             if args.radius is None:
                 found = collection.search(chunk.named_rows, **given(args, "k"), **options)
@@ -175,11 +219,9 @@ def _answers(
                 found = collection.range(chunk.named_rows, args.radius, **options)
         except InputError as error:
             raise _naming_file(error, file, count) from error
-        ids = list(set(found.ids.ravel().tolist()))
-        records = dict(zip(ids, collection.metadata(ids), strict=True))
         for place, hits in enumerate(found):
-            pairs = zip(hits.ids[: args.k].tolist(), hits.distances.tolist(), strict=False)
-            yield chunk.ids and chunk.ids[place], [_hit(id, distance, records[id]) for id, distance in pairs]
+            listed = map(_hit, hits.ids[: args.k].tolist(), hits.distances.tolist(), hits.metadata or ())
+            yield chunk.ids and chunk.ids[place], list(listed)
         count += len(found)
 
 
@@ -190,10 +232,3 @@ def _hit(id: Any, distance: float, metadata: dict[str, Any]) -> dict[str, Any]:
 def _naming_file(error: InputError, file: "VectorFile", first: int) -> InputError:
     """The engine counts rows within a chunk."""
     return InputError(f"{file.path}{f', counting from row {first}' if first else ''}: {error}")
-
-
-def _filter(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(f"not JSON: {error}") from None

@@ -15,6 +15,7 @@ from cbindex.collection.metadata.filters import Filter
 from cbindex.collection.schema import whole_number
 from cbindex.collection.view import View
 from cbindex.errors import StoreError
+from cbindex.kernels.sparse import SparseRows
 from cbindex.storage import transaction
 from cbindex.threads import slices
 
@@ -23,6 +24,21 @@ class RowPage(NamedTuple):
     ids: Array
     vectors: Any  # as `Collection.get` gives them
     metadata: list[dict[str, Any]]
+
+    def records(self, vectors: bool = True) -> Iterator[dict[str, Any]]:
+        """Each row as JSON can hold it: `id`, `vector` and `metadata`. A sparse vector has `columns` and `values`."""
+        for place, (id, metadata) in enumerate(zip(self.ids.tolist(), self.metadata, strict=True)):
+            yield {"id": id} | ({"vector": self._listed(place)} if vectors else {}) | {"metadata": metadata}
+
+    def _listed(self, place: int) -> Any:
+        rows = self.vectors
+        if isinstance(rows, SparseRows):
+            run = slice(*rows.starts[place : place + 2])
+            return {part: getattr(rows, part)[run].tolist() for part in ("columns", "values", "payloads")}
+        if hasattr(rows, "indptr"):
+            run = slice(*rows.indptr[place : place + 2])
+            return {"columns": rows.indices[run].tolist(), "values": rows.data[run].tolist()}
+        return rows[place].tolist()
 
 
 class Scan:

@@ -1,7 +1,8 @@
 """Beyond one machine, on dask.distributed. See docs/distributed.md.
 
 Start at `sharded.py`, a collection whose rows are spread over workers. `cluster.py` finds its shards and calls them,
-and `shard.py` is what runs there. `extraction.py` stands apart: it has the workers read a library's files.
+and `shard.py` is what runs there; `scanning.py` reads them in pages. `extraction.py` stands apart: it has the workers
+read a library's files.
 """
 
 from cbindex.distributed.cluster import MissingShardError, connect

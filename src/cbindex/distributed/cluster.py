@@ -5,6 +5,8 @@ Calls go through `Client.run`, not through tasks: a task that is tied to a dead 
 
 import asyncio
 import json
+import threading
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,8 +23,8 @@ from cbindex.threads import in_parallel
 
 Work: TypeAlias = Callable[[Store], Any]
 
+_EXTENSION = "cbindex"
 _LABEL = "shard"  # the blob that says which shard a store is
-_opened: dict["Shard", Store] = {}  # in a worker
 
 
 class MissingShardError(StoreError):
@@ -66,6 +68,7 @@ class Cluster:
     def __init__(self, client: Any, path: str) -> None:
         self._client = client
         self.path = path
+        self._user = uuid4().hex  # under this name, workers keep their shards open for us
         self._identity: str | None = None
         self._places: list[tuple[Shard, str]] = []
 
@@ -121,7 +124,7 @@ class Cluster:
         def on(number: int) -> Any:
             shard, worker = places[number]
             try:
-                return self._run(worker, partial(_use, shard, work[number]))
+                return self._run(worker, partial(_use, shard, self._user, work[number]))
             except MissingShardError as error:
                 return MissingShardError(f"{self._named(number)} did not answer: {error}")
             except CbindexError as error:
@@ -137,11 +140,21 @@ class Cluster:
                 raise result
         return list(results.values())
 
+    def tell(self, work: Work) -> None:
+        """Do work on those shards that are still open for us and can be reached."""
+        self._where_reachable(lambda shard: partial(_use, shard, self._user, work))
+
     def close(self) -> None:
+        self._where_reachable(lambda shard: partial(_release, shard, self._user))
+        self._places = []
+
+    def _where_reachable(self, job_for: Callable[[Shard], Callable[[Any], Any]]) -> None:
+        if self._client.asynchronous:  # the garbage collector has called from dask's own thread, which cannot wait
+            return
         for shard, worker in self._places:
             with suppress(MissingShardError, RuntimeError):  # a worker or client that is gone holds nothing open
                 if self._client.status == "running" and worker in self._client.nthreads():
-                    self._run(worker, partial(_forget, shard))
+                    self._run(worker, job_for(shard))
 
     def _run(self, worker: str, job: Callable[[Any], Any]) -> Any:
         try:
@@ -162,6 +175,8 @@ def _folder(path: str, number: int) -> Path:
 
 async def _in_worker(job: _Opaque, dask_worker: Any) -> _Opaque:
     """Runs in the worker's own pool, so that its heartbeat goes on."""
+    if _EXTENSION not in dask_worker.extensions:  # not added in place, since dask may be looping over them
+        dask_worker.extensions = dask_worker.extensions | {_EXTENSION: _OpenShards()}
     loop = asyncio.get_running_loop()
     try:
         return _Opaque(await loop.run_in_executor(dask_worker.executor, job.content, dask_worker))
@@ -197,15 +212,58 @@ def _list(path: str, worker: Any) -> list[Shard]:
     return shards
 
 
-def _use(shard: Shard, work: Work, worker: Any) -> Any:
-    if (store := _opened.get(shard)) is None:
-        store = Store(shard.folder, create=False)
-        if _label(store, shard.folder) != shard:
-            raise StoreError(f"{shard.folder} now holds another shard; open the collection again")
-        _opened[shard] = store
+class _OpenShards:
+    """A worker's stores, each open for as long as it has a user. As an extension, it is closed with the worker."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._stores: dict[Shard, Store] = {}
+        self._users: dict[Shard, set[str]] = {}
+        self._calls: Counter[Shard] = Counter()
+
+    def use(self, shard: Shard, user: str, work: Work) -> Any:
+        with self._lock:
+            if shard not in self._stores:
+                self._stores[shard] = _opened(shard)
+            store = self._stores[shard]
+            self._users.setdefault(shard, set()).add(user)
+            self._calls[shard] += 1
+        try:
+            return work(store)
+        finally:
+            with self._lock:
+                self._calls[shard] -= 1
+            self._close_unused()
+
+    def release(self, shard: Shard, user: str) -> None:
+        with self._lock:
+            self._users.get(shard, set()).discard(user)
+        self._close_unused()
+
+    async def close(self) -> None:
+        with self._lock:
+            self._users.clear()
+        await asyncio.to_thread(self._close_unused)
+
+    def _close_unused(self) -> None:
+        with self._lock:
+            unused = [shard for shard in self._stores if not self._users.get(shard) and not self._calls[shard]]
+            stores = list(map(self._stores.pop, unused))
+        for store in stores:
+            store.close()
+
+
+def _opened(shard: Shard) -> Store:
+    store = Store(shard.folder, create=False)
+    if _label(store, shard.folder) != shard:
+        raise StoreError(f"{shard.folder} now holds another shard; open the collection again")
+    return store
+
+
+def _use(shard: Shard, user: str, work: Work, worker: Any) -> Any:
     THREADS.set(worker.state.nthreads)
-    return work(store)
+    return worker.extensions[_EXTENSION].use(shard, user, work)
 
 
-def _forget(shard: Shard, _: Any) -> None:
-    _opened.pop(shard, None)  # not closed: another client's call may be using it
+def _release(shard: Shard, user: str, worker: Any) -> None:
+    worker.extensions[_EXTENSION].release(shard, user)

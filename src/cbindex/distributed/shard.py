@@ -1,22 +1,63 @@
 """What a worker does with its shard, an ordinary store."""
 
+import time
+from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from cbindex.arrays import Array
+from cbindex.collection.collection import Index
 from cbindex.collection.column_names import NamedRows, Names
+from cbindex.collection.metadata.updates import updated
+from cbindex.collection.scanning import RowPage
 from cbindex.collection.segments.ids import LARGEST, as_ids
 from cbindex.collection.store import DEFAULT_NAME, Store
-from cbindex.errors import InputError
+from cbindex.errors import InputError, StoreError
 
 _NEXT_ID = "next id"  # a blob of shard 0
 THREADS: ContextVar[int] = ContextVar("threads")  # of the worker
+_IDLE_SCAN_SECONDS = 3600  # after which its client is taken to be gone: the commit that it holds keeps the file growing
+_scans: WeakKeyDictionary[Store, dict[str, tuple[Iterator[RowPage], float]]] = WeakKeyDictionary()  # and their last use
 
 
 def call(method: str, arguments: tuple[Any, ...], store: Store) -> Any:
+    for name, (_, used_at) in _scans.get(store, {}).copy().items():
+        if time.monotonic() - used_at > _IDLE_SCAN_SECONDS:
+            end_scan(name, store)
     return getattr(store[DEFAULT_NAME], method)(*arguments)
+
+
+def begin_scan(name: str, where: Any, batch: int, store: Store) -> None:
+    _scans.setdefault(store, {})[name] = call("scan", (where, batch), store), time.monotonic()
+
+
+def next_page(name: str, store: Store) -> RowPage | None:
+    if (held := _scans.get(store, {}).get(name)) is None:
+        raise StoreError("the scan has lost its commit, since it was closed or left idle, or a worker restarted")
+    pages, _ = held
+    _scans[store][name] = pages, time.monotonic()
+    return next(pages, None)
+
+
+def keep_scan(name: str, store: Store) -> None:
+    """For a shard whose turn has not come."""
+    if held := _scans.get(store, {}).get(name):
+        _scans[store][name] = held[0], time.monotonic()
+
+
+def end_scan(name: str, store: Store) -> None:
+    _scans.get(store, {}).pop(name, None)
+
+
+def delete_where(where: Any, store: Store) -> int:
+    return store[DEFAULT_NAME].delete(where=where)
+
+
+def check_update(ids: Array, patches: list[dict[str, Any]], store: Store) -> None:
+    updated(store[DEFAULT_NAME].metadata(ids), patches)
 
 
 def query(method: str, queries: Any, k_or_radius: float, options: dict[str, Any], store: Store) -> Any:
@@ -39,7 +80,8 @@ def name_columns(names: Names, store: Store) -> Names:
     collection = store[DEFAULT_NAME]
     is_bits = collection.metric == "hamming" and len(names) == collection.dim
     collection.add(NamedRows(np.empty((0, len(names)), bool if is_bits else np.uint8), names))
-    return tuple(collection.info()["columns"])
+    with collection.reading() as view:
+        return view.schema.columns or ()
 
 
 def reserve_ids(least: int, count: int, store: Store) -> Array:
@@ -57,6 +99,10 @@ def ensure_index(structure: str, name: str, parameters: dict[str, Any], store: S
     held = store[DEFAULT_NAME].indexes.get(name)
     if not (held and held.structure == structure and parameters.items() <= held.parameters.items()):
         store[DEFAULT_NAME].create_index(structure, name=name, **parameters)
+
+
+def indexes(store: Store) -> dict[str, Index]:
+    return store[DEFAULT_NAME].indexes
 
 
 def drop_index(name: str, store: Store) -> bool:

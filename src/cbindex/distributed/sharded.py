@@ -1,7 +1,8 @@
 """A collection whose rows are placed by id on the shards of a cluster."""
 
 import os
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import fields, replace
 from functools import partial
 from typing import Any, Self
@@ -12,13 +13,19 @@ from scipy import sparse
 
 from cbindex.arrays import Array
 from cbindex.collection.collection import Index, Where
+from cbindex.collection.column_names import names_of
 from cbindex.collection.hits import Hits
-from cbindex.collection.metadata.columns import columns_of, records_at
-from cbindex.collection.schema import Rows, Schema, whole_number
-from cbindex.collection.segments.ids import as_ids, is_one, refuse_repeats
+from cbindex.collection.interchange import is_arrow
+from cbindex.collection.metadata.columns import columns_of, table_at
+from cbindex.collection.metadata.filters import parse
+from cbindex.collection.metadata.updates import patches_of
+from cbindex.collection.scanning import RowPage
+from cbindex.collection.schema import Rows, Schema, real_numbers, whole_number
+from cbindex.collection.segments.ids import as_ids, as_shaped_ids, is_one, refuse_repeats
 from cbindex.collection.store import PathLike, designed
 from cbindex.distributed import shard
 from cbindex.distributed.cluster import Cluster, Work
+from cbindex.distributed.scanning import scan
 from cbindex.errors import CbindexError, InputError, StoreError
 from cbindex.kernels.sparse import starts_of
 from cbindex.metrics.metric import Metric
@@ -30,7 +37,8 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 / φ: its multiples spread any 
 class PartialWriteError(StoreError):
     """A write failed on the `shards` with these numbers, and is done on the others.
 
-    `upsert` with the same rows and these `ids`, or the same `delete`, completes it and may be repeated.
+    `upsert` with the same rows and these `ids`, or the same `update` or `delete`, completes it and may be repeated.
+    After a `delete` by filter, `ids` is empty.
     """
 
     shards: list[int]
@@ -68,7 +76,7 @@ class ShardedCollection:
         if self._name_columns(vectors):
             rows = self._rows(vectors)
         work = {
-            number: _call(method, rows[places], ids[places], records_at(columns, places) if columns else None)
+            number: _call(method, rows[places], ids[places], table_at(columns, places))
             for number, places in self._by_shard(ids).items()
         }
         self._write(work, ids, "upsert the same rows under this error's ids")
@@ -105,7 +113,22 @@ class ShardedCollection:
         self._cluster.ask({number: partial(shard.check_ids, ids[:1], part) for number, part in enumerate(parts)})
         return ids
 
-    def delete(self, ids: Any) -> int:
+    def update(self, ids: Any, metadata: Any) -> None:
+        """Bad input, or an id that does not exist, is refused before any shard is written to."""
+        ids = as_ids(ids, None)
+        refuse_repeats(ids)
+        patches = np.array(patches_of(metadata, len(ids)), object)
+        parts = {number: (ids[places], patches[places].tolist()) for number, places in self._by_shard(ids).items()}
+        self._cluster.ask({number: partial(shard.check_update, *part) for number, part in parts.items()})
+        self._write({number: _call("update", *part) for number, part in parts.items()}, ids, "repeat the update")
+
+    def delete(self, ids: Any = None, *, where: Where = None) -> int:
+        if (ids is None) == (where is None):
+            raise InputError("delete takes either ids or where=")
+        if where is not None:
+            parse(where)
+            everywhere = dict.fromkeys(range(len(self._cluster)), partial(shard.delete_where, where))
+            return sum(self._write(everywhere, as_ids([], None), "delete with the same filter again"))
         ids = as_ids(ids, None, ordered=False)
         self._cluster.ask(partial(shard.check_ids, ids[:1], ids[:0]))
         work = {number: _call("delete", ids[places]) for number, places in self._by_shard(ids).items()}
@@ -130,20 +153,23 @@ class ShardedCollection:
 
     def search(self, queries: Any, k: int = 10, **options: Any) -> Hits:
         """The options are those of `Collection.search`, and apply on each shard. Ties come in the order of shards."""
-        parts = self._cluster.ask(partial(shard.query, "search", queries, k, options))
-        distances = np.concatenate([part.distances for part in parts], axis=-1)
-        order = np.argsort(distances, axis=-1, kind="stable")[..., :k]
-        ids = np.take_along_axis(np.concatenate([part.ids for part in parts], axis=-1), order, -1)
-        return _merged(parts, ids, np.take_along_axis(distances, order, -1))
+        return _merged(self._query("search", queries, k, options), k)
 
     def range(self, queries: Any, radius: float, **options: Any) -> Hits:
-        parts = self._cluster.ask(partial(shard.query, "range", queries, radius, options))
-        counts = np.array([[len(part)] if part.offsets is None else np.diff(part.offsets) for part in parts])
-        owners = np.repeat(np.tile(np.arange(counts.shape[1]), len(parts)), counts.ravel())
-        distances = np.concatenate([part.distances for part in parts])
-        order = np.lexsort((distances, owners))
-        offsets = starts_of(counts.sum(axis=0)) if parts[0].is_batch else None
-        return _merged(parts, np.concatenate([part.ids for part in parts])[order], distances[order], offsets)
+        return _merged(self._query("range", queries, radius, options), None)
+
+    def _query(self, method: str, queries: Any, k_or_radius: float, options: dict[str, Any]) -> list[Hits]:
+        """A shard gets only its own part of `among` and `excluding`."""
+        queries = _portable(queries)
+        each = [dict(options) for _ in range(len(self._cluster))]
+        for name in "among", "excluding":
+            if options.get(name) is not None:
+                ids = as_ids(options[name], None, ordered=False)
+                by_shard = self._by_shard(ids)
+                for number, own in enumerate(each):
+                    own[name] = ids[by_shard.get(number, slice(0))]
+        work = (partial(shard.query, method, queries, k_or_radius, own) for own in each)
+        return self._cluster.ask(dict(enumerate(work)))
 
     def get(self, ids: Any) -> Any:
         parts, order = self._fetched("get", ids)
@@ -152,9 +178,10 @@ class ShardedCollection:
         return np.concatenate(parts)[order[0] if is_one(ids) else order]
 
     def metadata(self, ids: Any) -> Any:
-        parts, order = self._fetched("metadata", ids)
+        ids = as_shaped_ids(ids, None)
+        parts, order = self._fetched("metadata", ids.ravel())
         records = np.array([record for part in parts for record in part], object)
-        return records[order[0]] if is_one(ids) else records[order].tolist()
+        return records[order].reshape(ids.shape).tolist()
 
     def _fetched(self, method: str, given: Any) -> tuple[list[Any], Array]:
         """Each shard's part, and the order that puts their concatenation as it was asked for."""
@@ -167,6 +194,13 @@ class ShardedCollection:
         """Shard by shard."""
         return np.concatenate(self._cluster.ask(_call("ids", where)))
 
+    def count(self, where: Where = None) -> int:
+        return sum(self._cluster.ask(_call("count", where)))
+
+    def scan(self, where: Where = None, batch: int = 1000) -> Iterator[RowPage]:
+        """Shard by shard, each as it is now. The last page of each may be short."""
+        return scan(self._cluster, where, batch)
+
     def __len__(self) -> int:
         return sum(self._cluster.ask(_call("__len__")))
 
@@ -174,11 +208,14 @@ class ShardedCollection:
         (number,) = self._by_shard(as_ids([id], None))
         return any(self._cluster.ask({number: _call("__contains__", id)}))
 
+    def wait(self) -> None:
+        self._cluster.ask(_call("wait"))
+
     def optimize(self) -> None:
         self._cluster.ask(_call("optimize"))
 
     def calibrate(self, queries: Any) -> None:
-        self._cluster.ask(_call("calibrate", queries))
+        self._cluster.ask(_call("calibrate", _portable(queries)))
 
     def create_index(self, structure: str, *, name: str | None = None, **parameters: Any) -> None:
         """Shards that have this very index are passed over, so a failed call can be repeated."""
@@ -191,13 +228,19 @@ class ShardedCollection:
     @property
     def indexes(self) -> dict[str, Index]:
         """Those that every shard has."""
-        held = [facts["indexes"] for facts in self.info()["shards"]]
-        return {name: Index(**index) for name, index in held[0].items() if all(name in each for each in held)}
+        held = self._cluster.ask(shard.indexes)
+        return {name: index for name, index in held[0].items() if all(name in each for each in held)}
 
     def info(self) -> dict[str, Any]:
-        """The schema, the number of rows, and each shard's own `info()`."""
+        """The schema, the number of rows, the fields, and each shard's own `info()`."""
         shards = self._cluster.ask(_call("info"))
-        return {"rows": sum(facts["rows"] for facts in shards), **vars(self._schema), "shards": shards}
+        types: dict[str, Counter[str]] = {}
+        for facts in shards:
+            for name, counts in facts["fields"].items():
+                types.setdefault(name, Counter()).update(counts)
+        rows = sum(facts["rows"] for facts in shards)
+        summed = {name: dict(counts) for name, counts in types.items()}
+        return {"rows": rows, **vars(self._schema), "fields": summed, "shards": shards}
 
     def close(self) -> None:
         """Let the workers release their shards. The client stays open."""
@@ -243,6 +286,38 @@ def _call(method: str, *arguments: Any) -> Work:
     return partial(shard.call, method, arguments)
 
 
-def _merged(parts: list[Hits], ids: Array, distances: Array, offsets: Array | None = None) -> Hits:
+def _portable(queries: Any) -> Any:
+    """A tensor or a column as an array, since a worker may lack its library. A table keeps its names."""
+    is_foreign = hasattr(type(queries), "__dlpack__") or is_arrow(queries)
+    return real_numbers(queries, "query row") if is_foreign and names_of(queries) is None else queries
+
+
+def _merged(parts: list[Hits], k: int | None) -> Hits:
+    """The nearest k of each query's hits on all shards, or with None all of them."""
+    counts = np.array([_counts(part) for part in parts])
+    owners = np.repeat(np.tile(np.arange(counts.shape[1]), len(parts)), counts.ravel())
+    distances = np.concatenate([part.distances.ravel() for part in parts])
+    order = np.lexsort((distances, owners))
+    totals = counts.sum(axis=0)
+    if k is not None:
+        ranks = np.arange(len(order)) - np.repeat(starts_of(totals)[:-1], totals)
+        order = order[ranks < k]
+        totals = np.minimum(totals, min(k, len(order)))
+    is_batch = parts[0].is_batch
+    is_flat = is_batch and (k is None or len(np.unique(totals)) > 1)
+    if is_batch and not is_flat:
+        width = totals[0] if len(totals) else min(k or 0, sum(part.ids.shape[1] for part in parts))
+        order = order.reshape(len(totals), width)
+    ids = np.concatenate([part.ids.ravel() for part in parts])[order]
     stats = np.sum([part.stats for part in parts], axis=0).tolist()
-    return Hits(ids, distances, all(part.exact for part in parts), stats, offsets)
+    hits = Hits(ids, distances[order], all(part.exact for part in parts), stats, starts_of(totals) if is_flat else None)
+    if parts[0].metadata is not None:
+        hits.metadata = np.concatenate([np.array(part.metadata, object).ravel() for part in parts])[order].tolist()
+    return hits
+
+
+def _counts(hits: Hits) -> Array:
+    """Of each query's hits."""
+    if hits.offsets is not None:
+        return np.diff(hits.offsets)
+    return np.full(len(hits) if hits.is_batch else 1, hits.ids.shape[-1])

@@ -28,10 +28,14 @@ class Json(JSONResponse):
     """Takes dataclasses and paths. It writes ASCII, so that a file name that is not UTF-8 survives."""
 
     def render(self, content: Any) -> bytes:
-        text = json.dumps(content, separators=(",", ":"), default=_plain)
-        if "Infinity" in text or "NaN" in text:  # JSON has no such numbers, so they become null
-            text = json.dumps(json.loads(text, parse_constant=lambda _: None))
-        return text.encode()
+        return encoded(content)
+
+
+def encoded(content: Any) -> bytes:
+    text = json.dumps(content, separators=(",", ":"), default=_plain)
+    if "Infinity" in text or "NaN" in text:  # JSON has no such numbers, so they become null
+        text = json.dumps(json.loads(text, parse_constant=lambda _: None))
+    return text.encode()
 
 
 def _plain(value: Any) -> Any:

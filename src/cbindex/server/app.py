@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import AsyncIterator, Callable
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, closing
 from pathlib import Path
 from urllib.parse import quote
 
@@ -15,7 +15,7 @@ from cbindex.errors import InputError
 from cbindex.server.answers import ERROR_ANSWERS, explain_errors
 from cbindex.server.guard import Guard, cookie_for, prefix_of
 from cbindex.server.vectors import routes as vectors
-from cbindex.server.workers import ReadQueue, WriteQueue
+from cbindex.server.workers import ReadQueue, WaitQueue, WriteQueue
 
 _PAGE = Path(__file__).with_name("page")
 _PAGE_FILES = {"/": _PAGE / "index.html"} | {f"/page/{file.name}": file for file in _PAGE.iterdir()}
@@ -69,7 +69,8 @@ def _add_store(app: FastAPI, stores: ExitStack, path: str | os.PathLike[str], wr
     reads = ReadQueue()
     if "library" not in store.blobs:
         vectors.warm(store)
-        vectors.add_routes(app, store, reads, WriteQueue(store if writable else None))
+        waits = stores.enter_context(closing(WaitQueue(store if writable else None)))
+        vectors.add_routes(app, store, reads, WriteQueue(store if writable else None), waits)
         return
 
     # These need the photos extra, which a store of vectors does without.

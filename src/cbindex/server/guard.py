@@ -26,6 +26,7 @@ _HEADERS = [
     (b"x-content-type-options", b"nosniff"),
     (b"cache-control", b"private, no-cache"),  # another store at this address has other files under the same ids
 ]
+_WRITE_VERBS = ("/upsert", "/update", "/delete", "/wait")
 _OTHER_SITE = "pages of other sites may not use this server"
 
 
@@ -112,7 +113,7 @@ def _route_path(scope: Scope) -> str:
 
 
 def _is_write(scope: Scope) -> bool:
-    return scope.get("method") in ("PUT", "DELETE") or scope["path"].endswith(("/upsert", "/delete"))
+    return scope.get("method") in ("PUT", "DELETE") or scope["path"].endswith(_WRITE_VERBS)
 
 
 @lru_cache(16)

@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from fastapi import HTTPException, Request
 
 from cbindex.collection.store import Store
+from cbindex.errors import StoreError
 from cbindex.server import limits
 from cbindex.server.answers import busy
-from cbindex.threads import core_count
+from cbindex.threads import core_count, pausing
 
 if TYPE_CHECKING:
     from cbindex.library import Library
@@ -48,9 +49,39 @@ class WriteQueue(Generic[Target]):
     async def run(self, request: Request, write: Callable[[Target], Result]) -> Result:
         target = self._target
         if target is None:
-            raise HTTPException(403, "this server is read-only: start it with --write to allow changes")
+            raise _read_only()
         store = target if isinstance(target, Store) else target.store
         return await self._threads.run(request, lambda: write(target), store.transaction)
+
+
+class WaitQueue:
+    """Finishes a store's background work on a thread of its own, so that neither reads nor writes queue behind it."""
+
+    def __init__(self, store: Store | None) -> None:
+        self._store = store
+        self._threads = _Threads(1, wait_seconds=None)
+        self._is_closing = False
+
+    async def run(self, request: Request, wait: Callable[[Store], Result]) -> Result:
+        store = self._store
+        if store is None:
+            raise _read_only()
+        return await self._threads.run(request, lambda: wait(store), lambda: pausing(self._stop_if_closing))
+
+    def _stop_if_closing(self) -> None:
+        if self._is_closing:
+            raise StoreError("the server is shutting down")
+
+    def close(self) -> None:
+        """Give up the work, which may have minutes to go."""
+        self._is_closing = True
+        if self._store is not None:
+            with self._store.paused():
+                self._threads.close()
+
+
+def _read_only() -> HTTPException:
+    return HTTPException(403, "this server is read-only: start it with --write to allow changes")
 
 
 class _Threads:
@@ -83,6 +114,9 @@ class _Threads:
             abandoned.set()
             job.cancel()
             departure.cancel()
+
+    def close(self) -> None:
+        self._pool.shutdown()
 
     async def _on_a_free_thread(self, work: Callable[[], Result]) -> Result:
         try:

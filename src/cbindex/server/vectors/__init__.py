@@ -1,1 +1,4 @@
-"""The routes of a store of vectors, in `routes.py`. `models.py` has the shapes of their requests and answers."""
+"""The routes of a store of vectors, in `routes.py`.
+
+`models.py` has the shapes of their requests and answers, and `scans.py` streams rows.
+"""

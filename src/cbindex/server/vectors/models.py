@@ -8,6 +8,11 @@ from pydantic import BaseModel, ConfigDict, Field
 from cbindex.server import limits
 
 RowId: TypeAlias = int | str
+Object: TypeAlias = dict[str, Any]
+Objects: TypeAlias = Annotated[list[Object], Field(fail_fast=True)]
+Filters: TypeAlias = Annotated[list[Object | None], Field(max_length=limits.QUERIES, fail_fast=True)]
+ListedIds: TypeAlias = Annotated[list[RowId], Field(max_length=limits.LISTED_IDS, fail_fast=True)]
+WrittenIds: TypeAlias = Annotated[list[RowId], Field(min_length=1, max_length=limits.WRITTEN_ROWS, fail_fast=True)]
 
 
 class _Request(BaseModel):
@@ -25,7 +30,9 @@ Vector: TypeAlias = Annotated[list[float], Field(fail_fast=True)] | SparseVector
 class VectorQueries(_Request):
     vectors: list[Vector] = Field(min_length=1, max_length=limits.QUERIES, fail_fast=True)
     recall: float | None = Field(None, gt=0, le=1, description="Search approximately, for this share of the true hits")
-    where: dict[str, Any] | None = Field(None, description="A filter on metadata")
+    where: Object | Filters | None = Field(None, description="A filter on metadata, or one for each vector")
+    among: ListedIds | None = Field(None, description="Only the rows with these ids")
+    excluding: ListedIds | None = Field(None, description="None of the rows with these ids")
     index: str | None = None
     metadata: bool = Field(False, description="Give each hit's metadata too")
 
@@ -38,13 +45,29 @@ class RangeQueries(VectorQueries):
     radius: float
 
 
-class RowIds(_Request):
-    ids: list[RowId] = Field(min_length=1, max_length=limits.WRITTEN_ROWS, fail_fast=True)
+class Selection(_Request):
+    where: Object | None = Field(None, description="A filter on metadata")
 
 
-class Rows(RowIds):
+class ScanRequest(Selection):
+    vectors: bool = Field(True, description="Give each row's vector too")
+
+
+class Deletion(Selection):
+    """Either `ids` or `where`."""
+
+    ids: WrittenIds | None = None
+
+
+class Update(_Request):
+    ids: WrittenIds
+    metadata: Object | Objects = Field(description="The fields to change, for all ids or for each. null removes one")
+
+
+class Rows(_Request):
+    ids: WrittenIds
     vectors: list[Vector] = Field(min_length=1, max_length=limits.WRITTEN_ROWS, fail_fast=True)
-    metadata: list[dict[str, Any]] | None = Field(None, fail_fast=True)
+    metadata: Objects | None = None
 
 
 @dataclass
@@ -58,7 +81,7 @@ class Neighbours:
 
 
 @dataclass
-class Changed:
+class RowCount:
     rows: int
 
 
