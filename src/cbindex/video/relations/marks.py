@@ -11,12 +11,13 @@ import cv2
 import numpy as np
 
 from cbindex.arrays import Array
+from cbindex.lazy import cached_property
 from cbindex.media.images import Box
 from cbindex.video.alignment import SharedSegment
 from cbindex.video.overlay import greys
 from cbindex.video.relations.framing import Framing, covered, warped
 from cbindex.video.relations.timeline import Range, runs
-from cbindex.video.track import RATE, SIDE, STRIP, Track
+from cbindex.video.track import RATE, SIDE, STRIP, Track, evenly_spaced
 
 
 class _Scale(NamedTuple):
@@ -29,7 +30,9 @@ class _Scale(NamedTuple):
 _TRACK_SCALES = (_Scale(1, 30, 60), _Scale(4, 9, 4), _Scale(8, 4.5, 4), _Scale(STRIP, 4.5, 2))
 _KEYFRAME_SCALES = (_Scale(1, 24, 12),)
 _COLOUR_TOLERANCE = 6.0  # further, for colour, which codecs treat worse
-_OF_EDGES = 0.25  # share of the contrast round a pixel, for resampling
+_OF_EDGES = (0.06, 0.25)  # the least and the greatest share of the contrast round a pixel, for resampling
+_OF_EDGE_NOISE = 5.0  # times the median share by which edges are off
+_EDGE = 25  # grey levels
 _OF_MOTION = 0.7  # share of its change from sample to sample, for timing
 _OF_NOISE = 3.0  # times the median error
 
@@ -171,12 +174,25 @@ class _Prediction:
         fitted = rng.choice(np.flatnonzero(compared), _FITTED) + compared.size * rng.choice(source.shape[1], _FITTED)
         self._predicted = _toned(source.reshape(3, -1), target.reshape(3, -1), fitted).reshape(source.shape)
         self._errors = (target - self._predicted) * compared
+        self._whole_frame = compared.all()
         sizes = np.abs(self._errors.reshape(3, -1)[:, fitted])
         self._noise = np.median(sizes, axis=1)
         # Where the source is clipped to black or white, it predicts less.
         self._light = source[0]
         clipped = _is_clipped(source[0].ravel()[fitted])
         self._clipped_noise = np.median(sizes[:, clipped], axis=1) if clipped.mean() > 0.02 else np.zeros(3)
+
+    @cached_property
+    def _of_edges(self) -> float:
+        """The share of the contrast round a pixel by which it may be off. Copies of one frame need less."""
+        if not self._whole_frame:
+            return _OF_EDGES[1]
+        few = evenly_spaced(self._errors.shape[1], 6)
+        contrasts = np.array([_filtered(each, cv2.MORPH_GRADIENT) for each in self._predicted[0, few]])
+        errors = np.abs(self._errors[0, few])
+        edges = (contrasts > _EDGE) & (errors > 0)
+        usual = np.median(errors[edges] / contrasts[edges]) if edges.any() else np.inf
+        return float(np.clip(_OF_EDGE_NOISE * usual, *_OF_EDGES))
 
     def misses(self, channel: int, block: slice, tolerance: float, least_pixels: int) -> Array:
         """The pixels whose mean over a block of pictures is off by more than copying explains."""
@@ -193,7 +209,7 @@ class _Prediction:
         steps = np.abs(np.diff(around, axis=0)).sum(axis=0)
         motion = (steps / count**0.75 + np.abs(around[-1] - around[0])) / count
         excess -= _OF_MOTION * _filtered(motion, cv2.MORPH_DILATE, 7)
-        excess -= _OF_EDGES * _filtered(predicted[block].mean(axis=0), cv2.MORPH_GRADIENT)
+        excess -= (_OF_EDGES[1] if channel else self._of_edges) * _filtered(predicted[block].mean(axis=0), cv2.MORPH_GRADIENT)
         excess -= _OF_NOISE * self._clipped_noise[channel] * _is_clipped(self._light[block]).mean(axis=0)
         return np.asarray(excess > 0)
 
