@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,20 +10,12 @@ from cbindex.arrays import Array
 from cbindex.video.alignment import REACH, SampleSearch, SharedSegment
 from cbindex.video.track import RATE, Track
 
-Relation: TypeAlias = Literal["identical", "same content", "contained", "shared segment", "shared region"]
 Item = TypeVar("Item")
 
-WHOLE = 0.85  # a video or picture of which this share is found elsewhere is all there
-
+_MOSTLY = 0.85  # a video of which this share is found in another is a copy of it
 _LEAST_SECONDS = 0.9  # of shared footage; less would more often be chance
 _LEAST_PIECE = 5  # samples of a further stretch beside a shared one
 _WIDEST_SEARCH = 120.0  # seconds to either side of a keyframe, in a long shot whose keyframes all look alike
-
-
-def relation_of(a_coverage: float, b_coverage: float, partial: Relation) -> Relation:
-    """`partial` is for two files of which neither is all in the other."""
-    whole = (a_coverage >= WHOLE) + (b_coverage >= WHOLE)
-    return "same content" if whole == 2 else "contained" if whole else partial
 
 
 @dataclass(frozen=True)
@@ -52,7 +44,7 @@ class Overlap:
     @property
     def is_copy(self) -> bool:
         """Whether one is mostly in the other. `relations/` says in what way."""
-        return max(self.a_coverage, self.b_coverage) >= WHOLE
+        return max(self.a_coverage, self.b_coverage) >= _MOSTLY
 
     @property
     def a_range(self) -> tuple[float, float]:

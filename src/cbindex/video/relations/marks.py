@@ -209,7 +209,8 @@ class _Prediction:
         steps = np.abs(np.diff(around, axis=0)).sum(axis=0)
         motion = (steps / count**0.75 + np.abs(around[-1] - around[0])) / count
         excess -= _OF_MOTION * _filtered(motion, cv2.MORPH_DILATE, 7)
-        excess -= (_OF_EDGES[1] if channel else self._of_edges) * _filtered(predicted[block].mean(axis=0), cv2.MORPH_GRADIENT)
+        contrast = _filtered(predicted[block].mean(axis=0), cv2.MORPH_GRADIENT)
+        excess -= (_OF_EDGES[1] if channel else self._of_edges) * contrast
         excess -= _OF_NOISE * self._clipped_noise[channel] * _is_clipped(self._light[block]).mean(axis=0)
         return np.asarray(excess > 0)
 
