@@ -61,6 +61,11 @@ class Commits:
         finally:
             snapshot.pins.remove(get_ident())
 
+    def outline(self) -> View:
+        """The latest commit, unpinned. Only its manifest, its log and its deletions may be read."""
+        with self.latest() as view:
+            return view
+
     def view(self, snapshot: Snapshot) -> View:
         """The snapshot stays pinned for as long as the view is used."""
         seen = self._committed

@@ -60,7 +60,7 @@ class View:
 
     @cached_property
     def metric(self) -> Metric:
-        metric = self.contents.bundles.metric()
+        metric = self.contents.metric
         if not self.schema.idf:
             return metric
         frequencies = np.zeros(self.schema.dim, np.int64)
@@ -70,7 +70,7 @@ class View:
 
     def metric_options(self) -> dict[str, Any]:
         """What `create` takes, besides the metric's name, to make the same one."""
-        return self.contents.bundles.metric().options()
+        return self.contents.metric.options()
 
     def holds_bytes(self) -> bool:
         """Whether every value is a whole number from 0 to 255."""

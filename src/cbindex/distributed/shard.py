@@ -11,7 +11,7 @@ import numpy as np
 from cbindex.arrays import Array
 from cbindex.collection.collection import Index
 from cbindex.collection.column_names import NamedRows, Names
-from cbindex.collection.metadata.updates import updated
+from cbindex.collection.metadata.records import updated
 from cbindex.collection.scanning import RowPage
 from cbindex.collection.segments.ids import LARGEST, as_ids
 from cbindex.collection.store import DEFAULT_NAME, Store

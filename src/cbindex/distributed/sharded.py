@@ -18,7 +18,7 @@ from cbindex.collection.hits import Hits
 from cbindex.collection.interchange import is_arrow
 from cbindex.collection.metadata.columns import columns_of, table_at
 from cbindex.collection.metadata.filters import parse
-from cbindex.collection.metadata.updates import patches_of
+from cbindex.collection.metadata.records import patches_of
 from cbindex.collection.scanning import RowPage
 from cbindex.collection.schema import Rows, Schema, real_numbers, whole_number
 from cbindex.collection.segments.ids import as_ids, as_shaped_ids, is_one, refuse_repeats

@@ -50,7 +50,7 @@ class Kernel(Generic[Arguments, Result]):
     def __init__(self, function: Callable[Arguments, Result], reassociate: bool) -> None:
         self._function = function
         self._options = {"_nrt": False, "fastmath": REASSOCIATE if reassociate else False}
-        self._compiled: dict[tuple[Any, ...], Any] = {}
+        self._compiled: dict[tuple[str, ...], tuple[Any, Any]] = {}  # with the dispatcher, which owns the code
         self.__doc__ = function.__doc__
 
     def __call__(self, *arguments: Arguments.args, **_: Arguments.kwargs) -> Result:
@@ -68,7 +68,8 @@ class Kernel(Generic[Arguments, Result]):
 
     def _compile(self, examples: tuple[Any, ...]) -> Any:
         signature = tuple(map(type_of, examples))
-        if signature not in self._compiled:
+        names = tuple([kind.name for kind in signature])
+        if names not in self._compiled:
             if config.DISABLE_JIT:
                 raise InputError("NUMBA_DISABLE_JIT is set, but cbindex's kernels cannot run as plain Python: unset it")
             options = self._options | {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -76,8 +77,8 @@ class Kernel(Generic[Arguments, Result]):
             with suppress(RuntimeError):  # numba found no folder that it can write
                 dispatcher._cache = _SourceKeyedCache(self._function, signature)
             dispatcher.compile(signature)
-            self._compiled.setdefault(signature, dispatcher)
-        return self._compiled[signature].overloads[signature]
+            self._compiled.setdefault(names, (dispatcher.overloads[signature], dispatcher))
+        return self._compiled[names][0]
 
 
 @overload

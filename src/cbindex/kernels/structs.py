@@ -33,6 +33,7 @@ from cbindex.lazy import cached_property
 
 WORD = ir.IntType(64)
 _METHODS: dict[Any, Any] = {}
+_STRUCT_TYPES: dict[tuple[Any, ...], "StructType"] = {}
 _field_types: Callable[[type], dict[str, Any]] = cache(get_type_hints)
 
 
@@ -51,12 +52,16 @@ class Struct:
             if getattr(member, "runs_in_kernels", False):
                 _expose(member)
 
-    def _items(self) -> Iterator[tuple[str, Any]]:
-        return ((name, getattr(self, name)) for name in self.__dataclass_fields__)  # type: ignore[attr-defined]
+    def _items(self) -> list[tuple[str, Any]]:
+        return [(name, getattr(self, name)) for name in self.__dataclass_fields__]  # type: ignore[attr-defined]
 
     @cached_property
     def kernel_type(self) -> "StructType":
-        return _struct_type(type(self), tuple((name, type_of(value)) for name, value in self._items()))  # type: ignore[arg-type]
+        kinds = [type_of(value) for _, value in self._items()]
+        key = type(self), *[kind.name for kind in kinds]  # numba hashes a type in Python, which is several times slower
+        if key not in _STRUCT_TYPES:
+            _STRUCT_TYPES[key] = StructType(type(self), tuple(zip(self.__dataclass_fields__, kinds, strict=True)))  # type: ignore[attr-defined]
+        return _STRUCT_TYPES[key]
 
     @cached_property
     def address(self) -> int:
@@ -75,14 +80,14 @@ class Struct:
     def flatten(self, prefix: str = "") -> Iterator[tuple[str, Array]]:
         """Every field as a named array, for storing."""
         for name, value in self._items():
-            key = prefix + self._key(name)
+            key = prefix + self._stored_name(name)
             if isinstance(value, Struct):
                 yield from value.flatten(f"{key}.")
             else:
                 yield key, np.asarray(value)
 
     @classmethod
-    def _key(cls, name: str) -> str:
+    def _stored_name(cls, name: str) -> str:
         return str(cls.__dataclass_fields__[name].metadata.get("key", name))  # type: ignore[attr-defined]
 
     @classmethod
@@ -90,7 +95,7 @@ class Struct:
         """The inverse of `flatten`. A nested struct takes the class that its field is annotated with."""
 
         def field(name: str, kind: Any) -> Any:
-            key = prefix + cls._key(name)
+            key = prefix + cls._stored_name(name)
             if isinstance(kind, type) and issubclass(kind, Struct):
                 return kind.assemble(read, f"{key}.")
             array = read(key)
@@ -117,9 +122,6 @@ class StructType(types.Type):  # type: ignore[misc]
         return {self.kind.__module__}.union(*nested)
 
 
-_struct_type = cache(StructType)
-
-
 @cache
 def _array_type(dtype: np.dtype[Any], ndim: int) -> Any:
     return types.Array(numba.from_dtype(dtype), ndim, "C")
@@ -133,11 +135,11 @@ def type_of(value: Any) -> Any:
         return _array_type(value.dtype, value.ndim)
     if isinstance(value, Struct):
         return value.kernel_type
-    if isinstance(value, bool | np.bool_):
+    if isinstance(value, (bool, np.bool_)):
         return types.boolean
-    if isinstance(value, int | np.integer):
+    if isinstance(value, (int, np.integer)):
         return types.int64
-    if isinstance(value, float | np.floating):
+    if isinstance(value, (float, np.floating)):
         return types.float64
     raise TypeError(f"kernels take arrays, structs and numbers, not {type(value).__name__}")
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from oracle import distances
 
@@ -10,7 +10,9 @@ import cbindex
 
 ROWS = 20_000
 QUERIES = 400
-SEEDED = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+SEEDED = settings(
+    derandomize=True, phases=[Phase.generate], database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
 
 
 def points(random, count, dim=64, rank=16):

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from cbindex.collection.segments.bundles import Bundles
 from cbindex.collection.segments.log import TOKEN_BYTES, Change, log_key, log_prefix
-from cbindex.collection.segments.manifest import Manifest
+from cbindex.collection.segments.manifest import AUTOMATIC, Manifest
 from cbindex.collection.segments.segment import FIRST_STAMP, Segment, StoredSegment
-from cbindex.collection.segments.tail import Tail
+from cbindex.collection.segments.tail import Tail, is_coded
 
 
 class Progress(NamedTuple):
@@ -41,6 +41,9 @@ class Contents:
         self._played: list[Progress] = []
         self._is_whole = True
         self._log_prefix = log_prefix(manifest)
+        self.metric = bundles.metric()
+        self.has_users_index = not all(name.startswith(AUTOMATIC) for name in manifest.indexes)
+        self.is_coded = is_coded(manifest.schema, self.metric)
 
     def number_after(self, progress: Progress) -> int:
         """That of the next record in the log."""
@@ -79,7 +82,7 @@ class Contents:
         if change.rows is None:
             return Progress(stamp, live, before.tail_rows, touched, before.next_id, before.text_ids, token)
         if self.tail is None or not self.tail.has_room(change.rows):
-            self.tail = Tail(self.manifest.schema, self.bundles.metric(), change.rows, change.ids, self.tail)
+            self.tail = Tail(self.manifest.schema, self.metric, change.rows, change.ids, self.tail)
             self.segments = (*self.stored, self.tail)
             self.plans = {}
         self.tail.append(change.rows, change.ids, change.metadata, stamp)

@@ -49,6 +49,15 @@ class Segment:
         """The places in `ids` of those that it holds live, and their rows. None if it holds none."""
         raise NotImplementedError
 
+    def _if_live(self, row: int, stamp: int) -> tuple[Array, Array] | None:
+        is_live = row >= 0 and not 0 < self.deletions.stamps.item(row) <= stamp
+        return (np.zeros(1, np.int64), np.array([row])) if is_live else None
+
+    def _those_live(self, rows: Array, stamp: int) -> tuple[Array, Array] | None:
+        places = np.flatnonzero(rows >= 0)
+        places = places[self.are_live(rows[places], stamp)]
+        return (places, rows[places]) if len(places) else None
+
     def columns(self, rows: Array, stamp: int) -> dict[str, Column]:
         """The metadata of these rows. A column may hold keys that none of them uses."""
         if not self.amendments.count(stamp):
@@ -108,13 +117,8 @@ class StoredSegment(Segment):
 
     def find_live(self, ids: Array, stamp: int) -> tuple[Array, Array] | None:
         if len(ids) == 1:
-            row = self.ids.find_one(ids.item(0))
-            is_live = row >= 0 and not 0 < self.deletions.stamps.item(row) <= stamp
-            return (np.zeros(1, np.int64), np.array([row])) if is_live else None
-        rows = self.ids.find(ids)
-        places = np.flatnonzero(rows >= 0)
-        places = places[self.are_live(rows[places], stamp)]
-        return (places, rows[places]) if len(places) else None
+            return self._if_live(self.ids.find_one(ids.item(0)), stamp)
+        return self._those_live(self.ids.find(ids), stamp)
 
     @cached_property
     def built(self) -> dict[str, Built]:

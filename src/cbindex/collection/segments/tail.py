@@ -20,7 +20,6 @@ from cbindex.metrics.metric import Metric
 
 # A tail that is full moves to a larger one, which makes every search plan anew. The first is too small to need codes.
 _CAPACITIES = (64, 512, *(4096 << doubling for doubling in range(19)))
-_SAMPLED_ROWS = 256
 
 
 class TailIds:
@@ -44,8 +43,6 @@ class Tail(Segment):
     """It has room for the rows of a `full` tail, which it takes over, and for `rows` with these `ids`."""
 
     def __init__(self, schema: Schema, metric: Metric, rows: Rows, ids: Array, full: "Tail | None") -> None:
-        self._schema = schema
-        self._metric = metric
         self.count: int = full.count if full else 0
         super().__init__(next(capacity for capacity in _CAPACITIES if capacity >= self.count + len(ids)))
         self._starts = np.zeros(self.capacity + 1, np.int64)  # of sparse rows, in entries
@@ -66,8 +63,7 @@ class Tail(Segment):
         self._codes: GrowingList | None = None
         self.walks = WalkPool(lambda _: scan(), self.capacity)
         if self.capacity > _CAPACITIES[0] and is_coded(schema, metric):
-            sample = np.concatenate([self._buffer[: self.count], np.asarray(rows)])[-_SAMPLED_ROWS:]
-            self._codes = GrowingList(Points(sample, metric), self.capacity)
+            self._codes = GrowingList(Points(self._buffer, metric))
             self.walks = WalkPool(self._codes.walk, self.capacity)
 
     def _take_over(self, full: "Tail") -> None:
@@ -96,7 +92,7 @@ class Tail(Segment):
         else:
             self._buffer[first:last] = rows
         if self._codes:
-            self._codes.extend(Points(self._buffer[:last], self._metric))
+            self._codes.grow(last)
         self._stamps += [stamp] * len(ids)
         self.ids.append(ids, first)
         self.table.append(records or [{}] * len(ids))
@@ -104,15 +100,17 @@ class Tail(Segment):
 
     def find_live(self, ids: Array, stamp: int) -> tuple[Array, Array] | None:
         """An id may have had several rows here, and the commit may be older than the last of them."""
-        if len(ids) == 1 and ids.item(0) not in self.ids.rows:
-            return None
+        if len(ids) == 1:
+            return self._if_live(self._row_at(self.ids.rows.get(ids.item(0), -1), stamp), stamp)
         rows = rows_in(self.ids.rows, ids)
-        places = np.flatnonzero(rows >= 0)
-        for place in places.tolist() if self._stamps and self._stamps[-1] > stamp else ():
-            while rows[place] >= 0 and self._stamps[rows[place]] > stamp:
-                rows[place] = self.ids.earlier.get(rows[place], -1)
-        places = places[(rows[places] >= 0) & self.are_live(rows[places], stamp)]
-        return (places, rows[places]) if len(places) else None
+        if self._stamps and self._stamps[-1] > stamp:
+            rows = np.array([self._row_at(row, stamp) for row in rows.tolist()], np.int64)
+        return self._those_live(rows, stamp)
+
+    def _row_at(self, row: int, stamp: int) -> int:
+        while row >= 0 and self._stamps[row] > stamp:
+            row = self.ids.earlier.get(row, -1)
+        return row
 
 
 def is_coded(schema: Schema, metric: Metric) -> bool:

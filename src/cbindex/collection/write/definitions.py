@@ -28,8 +28,7 @@ class IndexWriter:
 
     @contextmanager
     def _revising(self) -> Iterator[tuple[Revision, View]]:
-        with self._commits.latest() as view:
-            view.contents.bundles.metric()
+        view = self._commits.outline()
         first = len(self._pending.bundles)
         revision = Revision(self._pending, self._commits.key, view)
         yield revision, view
@@ -48,8 +47,8 @@ class IndexWriter:
 
     def create_index(self, structure: str, name: Any, options: dict[str, Any]) -> None:
         recipe = structure_named(structure).from_options(options, structure)
-        with self._commits.latest() as view:
-            metric = view.contents.bundles.metric()
+        view = self._commits.outline()
+        metric = view.contents.metric
         if not isinstance(name, str) or not name or name.startswith(AUTOMATIC):
             raise InputError(f"an index's name must be text that does not start with {AUTOMATIC!r}, not {name!r}")
         if name in view.manifest.indexes:
@@ -94,7 +93,7 @@ class IndexWriter:
         if not len(queries):
             raise InputError("calibrate needs some queries; pass None to calibrate on the stored rows")
         dtype = "uint8" if schema.metric == "hamming" else "float64"
-        queries = schema.converted(queries, dtype, view.contents.bundles.metric(), "query row")
+        queries = schema.converted(queries, dtype, view.contents.metric, "query row")
         chosen = np.random.default_rng(schema.seed).permutation(len(queries))[:MOST_QUERIES]
         return self._pending.write_bundle(query_arrays(queries[chosen]))
 

@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple
 from cbindex.collection.schema import Schema
 from cbindex.collection.segments.manifest import AUTOMATIC
 from cbindex.collection.segments.segment import FIRST_STAMP, Segment, StoredSegment
-from cbindex.collection.segments.tail import is_coded
 from cbindex.collection.view import View
 
 SEALED = 256  # rows from which a segment gets its indexes; a smaller one is scanned
@@ -20,7 +19,7 @@ _CODED_TAIL_ROWS = 2048
 _TAIL_VALUES = 1 << 21
 _LOG_RECORDS = 2048
 _TOUCHED_SHARE = 0.1  # of the rows, deleted or updated
-_FLOOD_BACKLOG = 4  # times the rows, while they pour in
+_FLOOD_BACKLOG = 6  # times the rows, while they pour in
 
 _MOST_AMENDMENTS = 4096  # past this a segment's metadata is rewritten: every filter reads them all
 _CROWD = 12  # segments, from which merging cannot wait
@@ -85,8 +84,7 @@ def merge_groups(live: Sequence[int], cap: int, ratio: float) -> list[list[int]]
 
 def _tail_rows(view: View) -> int:
     """An index that the user made is promised all rows but a few."""
-    is_plain = all(name.startswith(AUTOMATIC) for name in view.manifest.indexes)
-    if is_plain and is_coded(view.schema, view.contents.bundles.metric()):
+    if view.contents.is_coded and not view.contents.has_users_index:
         return max(min(_CODED_TAIL_ROWS, _TAIL_VALUES // view.schema.width), SEALED)
     return SEALED
 
@@ -121,6 +119,10 @@ def due_jobs(view: View, pace: Pace, first: int = 0) -> Iterator[Job]:
     segments = view.contents.stored[first:]
     cap = row_cap(view)
     live = [segment.entry.rows - int(segment.deletions.count[0]) for segment in segments]
+    if pace is IDLE and view.tail_rows >= SEALED:
+        joins_in = len(merge_groups([*filter(None, live), view.tail_rows], cap, pace.ratio)[-1]) > 1
+        if joins_in or 2 * view.tail_rows >= _tail_rows(view):
+            yield flush(view, pace, indexed=not joins_in)
     for group in reversed(merge_groups(live, cap, pace.ratio)):
         members = [segments[place] for place in group]
         rows = sum(live[place] for place in group)
@@ -130,8 +132,6 @@ def due_jobs(view: View, pace: Pace, first: int = 0) -> Iterator[Job]:
             job = Job("complete", view, members, pace)
         else:
             continue
-        if pace is IDLE and view.tail_rows and job.kind == "merge" and members[-1] is segments[-1]:
-            yield flush(view, pace, indexed=False)  # its rows may as well join in
         if pace not in (FLOOD, CLOSING) or _cannot_wait(job, members, rows):
             yield job
 
@@ -171,7 +171,7 @@ def wanted(view: View, rows: int, pace: Pace) -> list[str]:
     for name, index in view.manifest.indexes.items():
         is_users = not name.startswith(AUTOMATIC)
         least = pace.lazy_rows if index.lazy else 0 if is_users and pace is OPTIMAL else SEALED
-        if rows >= least and index.builds_on(rows, view.contents.bundles.metric(), view.schema.sparse):
+        if rows >= least and index.builds_on(rows, view.contents.metric, view.schema.sparse):
             names.append(name)
     return names
 

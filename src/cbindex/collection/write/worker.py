@@ -58,6 +58,7 @@ class Worker:
         self._thread: threading.Thread | None = None
         self._holds = 0  # of threads that do its work themselves
         self._judged: dict[str, weakref.ref[Contents]] = {}  # until its log is long, no write makes more work there
+        self._lagging: dict[str, bool] = {}  # as of each collection's last write
         self._woken = threading.Event()
         self._cancelled = threading.Event()
         self._failure: Exception | None = None
@@ -69,13 +70,15 @@ class Worker:
         now = time.monotonic()
         self._recent_rows = self._rows_a_second(now) + rows
         self._written_at = now
+        self._lagging[commits.name] = policy.backlog(view) >= 1 or policy.is_crowded(view)
         judged = self._judged.get(commits.name)
         is_new = judged is None or judged() is not view.contents
-        if not is_new and not policy.is_flush_due(view, policy.STEADY):
+        is_seen_to = view.tail_rows < policy.SEALED or commits.name in self._watched
+        if not is_new and is_seen_to and not policy.is_flush_due(view, policy.STEADY):
             return
         self._judged[commits.name] = weakref.ref(view.contents)
         with suppress(InputError):  # an unknown structure; the thread will report it
-            if is_new and not any(policy.due_jobs(view, policy.IDLE)):
+            if view.tail_rows < policy.SEALED and not any(policy.due_jobs(view, policy.IDLE)):
                 return
         with self._lock:
             self._watched[commits.name] = _Watched(commits, weakref.ref(owner))
@@ -93,6 +96,8 @@ class Worker:
 
     def slow_down(self, commits: Commits) -> bool:
         """Hold a writer back by as much as the work lags. Returns True if it should flush the log itself."""
+        if not self._lagging.get(commits.name, True):
+            return False
         with commits.latest() as view:
             backlog = policy.backlog(view)
             is_crowded = policy.is_crowded(view, _MOST_CROWDS)
@@ -182,6 +187,8 @@ class Worker:
         """Returns whether all are."""
         before = self._watched.copy()
         if self._folder.environment.writer is not None:  # what it is writing cannot be seen yet
+            return False
+        if time.monotonic() - self._written_at < _POLL_SECONDS:  # the next write would only start it again
             return False
         unsettled = {watched.commits.name for watched, _ in self._due(policy.IDLE)}
         with self._lock:

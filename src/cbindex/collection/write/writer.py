@@ -6,14 +6,13 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.collection.commits import Commits
-from cbindex.collection.metadata.columns import Column, columns_of, records_of
+from cbindex.collection.metadata.columns import Column, columns_of
 from cbindex.collection.metadata.filters import Filter
-from cbindex.collection.metadata.updates import updated
+from cbindex.collection.metadata.records import stored_records, updated
 from cbindex.collection.schema import Rows
 from cbindex.collection.segments.batch import Batch
 from cbindex.collection.segments.ids import LARGEST, as_ids, refuse_repeats
 from cbindex.collection.segments.log import Change
-from cbindex.collection.segments.manifest import AUTOMATIC
 from cbindex.collection.segments.rows import bytes_of, narrowed
 from cbindex.collection.view import View
 from cbindex.collection.write import jobs, policy
@@ -41,10 +40,8 @@ class Writer:
         with self._commits.latest() as view:
             rows, _ = view.schema.shaped(vectors, "row")
             ids = _new_ids(view, given_ids, len(rows))
-            columns = columns_of(metadata, len(rows))
             is_small = len(rows) < policy.SEALED and bytes_of(rows) <= _LOGGED_BYTES
             held = [] if given_ids is None or (replacing and is_small) else view.locate(ids)
-            view.contents.bundles.metric()
         if held and not replacing:
             row = min(part.places.min() for part in held)
             raise InputError(f"row {row} has the id {ids.item(row)!r}, which exists; use upsert to replace it")
@@ -55,9 +52,9 @@ class Writer:
         if held:
             self._log(view, Change("delete", ids[np.concatenate([part.places for part in held])]))
         if not is_small:
-            self._add_segments(view, rows, ids, columns)
-        elif len(rows):
-            records = records_of(columns, len(rows)) if columns else None
+            self._add_segments(view, rows, ids, columns_of(metadata, len(rows)))
+        else:
+            records = stored_records(metadata, len(rows))
             self._log(view, Change("upsert" if replacing else "add", ids, _checked(view, rows, 0), records))
         self.written = len(ids)
         return ids
@@ -76,8 +73,7 @@ class Writer:
                 ids = as_ids(given, view.text_ids, ordered=False)
                 ids = ids[view.has(ids)]
                 ids = np.unique(ids) if len(ids) > 1 else ids
-        if len(ids):
-            self._log(view, Change("delete", ids))
+        self._log(view, Change("delete", ids))
         self.written = len(ids)
         return len(ids)
 
@@ -86,25 +82,21 @@ class Writer:
             ids = as_ids(given, view.text_ids)
             refuse_repeats(ids)
             records = updated(view.metadata(ids), changes)
-        if len(ids):
-            self._log(view, Change("update", ids, None, records))
+        self._log(view, Change("update", ids, None, records))
         self.written = len(ids)
 
     def _log(self, view: View, change: Change) -> None:
-        self._pending.put(view.contents.key_after(view.progress), change.encode())
+        if len(change.ids):
+            self._pending.put(view.contents.key_after(view.progress), change.encode())
 
     def flush(self, incoming: Batch | None = None) -> None:
         """Make a segment of the log's rows, and of `incoming` ones."""
-        with self._commits.latest() as view:
-            job = policy.flush(view, policy.FLOOD, self._indexed)
-        self._run(job, incoming)
+        self._run(policy.flush(self._commits.outline(), policy.FLOOD, self._indexed), incoming)
 
     def purge(self) -> None:
         """Rewrite the segments that hold deleted rows."""
         self.flush()
-        with self._commits.latest() as view:
-            purges = policy.purges(view)
-        for job in purges:
+        for job in policy.purges(self._commits.outline()):
             self._run(job)
 
     def _run(self, job: policy.Job, incoming: Batch | None = None) -> None:
@@ -116,10 +108,9 @@ class Writer:
 
 def _checked(view: View, rows: Rows, first: int) -> Rows:
     """In the collection's dtype. Errors number them from `first`."""
-    rows = view.schema.converted(rows, view.schema.dtype, view.contents.bundles.metric(), "row", first)
-    for name, index in view.manifest.indexes.items():
-        if not name.startswith(AUTOMATIC):
-            index.recipe().check(rows, first)
+    rows = view.schema.converted(rows, view.schema.dtype, view.contents.metric, "row", first)
+    for index in view.manifest.indexes.values() if view.contents.has_users_index else ():
+        index.recipe().check(rows, first)
     return rows
 
 
@@ -132,5 +123,6 @@ def _new_ids(view: View, given: Any, count: int) -> Array:
     ids = as_ids(given, view.text_ids)
     if len(ids) != count:
         raise InputError(f"there are {count} rows but {len(ids)} ids")
-    refuse_repeats(ids)
+    if count > 1:
+        refuse_repeats(ids)
     return ids
