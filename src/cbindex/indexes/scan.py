@@ -4,9 +4,8 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.indexes.structure import Walk
-from cbindex.kernels.collector import FILTER, SCAN_RUN, Collector
+from cbindex.kernels.collector import SCAN_RUN, Collector
 from cbindex.kernels.jit import inline, kernel
-from cbindex.kernels.selection import LISTED_COUNT, listed_row, word
 from cbindex.kernels.structs import Struct
 
 # Rows stay in cache while every query of the batch reads them: in the first level, or if they are wide in the second.
@@ -54,16 +53,10 @@ def _scan(scratch: Scratch, found: Collector) -> None:
 @kernel
 def _scan_listed(scratch: Scratch, found: Collector) -> None:
     rows = scratch.values
-    program = found.results.tally[FILTER]
-    listed = word(program, LISTED_COUNT)
     ahead = found.lookahead()
     place = 0
-    while place < listed:
-        count = 0
-        while place < listed and count < len(rows):
-            rows[count] = listed_row(program, place)
-            count += rows[count] < found.extent() and found.selects(rows[count])
-            place += 1
+    while place < found.listed():
+        count, place = found.next_listed(rows, place)
         for q in range(found.size()):
             for i in range(-ahead, count):
                 if q == 0 and i + ahead < count:

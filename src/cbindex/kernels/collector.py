@@ -9,7 +9,8 @@ import math
 from cbindex.arrays import Array
 from cbindex.kernels.jit import Bound, inline, routine
 from cbindex.kernels.memory import LINE, address_of, call, call_python, prefetch_bytes
-from cbindex.kernels.selection import Deletions, passes
+from cbindex.kernels.refusals import Refusals
+from cbindex.kernels.selection import LISTED_COUNT, Deletions, listed_row, passes, word
 from cbindex.kernels.sparse import SparseRows
 from cbindex.kernels.structs import Struct
 
@@ -50,7 +51,6 @@ class HitBuffers(Struct):
     counts: Array  # int64 (capacity,)
     bounds: Array  # float64 (capacity,): the k-th distance, or the radius
     reaches: Array  # float64 (capacity,): the bound in the metric's space, rounded up
-    surplus: Array  # float64 (capacity,): how many more neighbours are refused near each query than was planned for
     tally: Array  # int64
 
 
@@ -71,8 +71,7 @@ class Collector(Struct):
     rows: StoredRows
     measure: Bound  # (q, chunk address, first row, count, address of float64 results); see `measure_rows`
     deletions: Deletions
-    refusal: float  # what a refused row adds to its query's surplus
-    admission: float  # and what an admitted one does, which is negative
+    refusals: Refusals
     base: int  # the position of row 0
     measured: Array  # float64 (1,)
 
@@ -110,7 +109,7 @@ class Collector(Struct):
     @routine
     def _judge(self, q: int, row: int) -> bool:
         admitted = self.selects(row) and not _holds(self.queries.hidden, q, row)
-        self.results.surplus[q] += self.admission if admitted else self.refusal
+        self.refusals.note(q, row, admitted)
         return admitted
 
     @inline
@@ -118,6 +117,28 @@ class Collector(Struct):
         """`admits`, for all queries at once."""
         tally = self.results.tally
         return (not tally[FILTER] or passes(tally[FILTER], row)) and not self.deletions.hides(row, tally[STAMP])
+
+    @inline
+    def listed(self) -> int:
+        """How many rows the filter lists. All that pass are among them."""
+        return word(self.results.tally[FILTER], LISTED_COUNT)
+
+    @routine
+    def next_listed(self, rows: Array, place: int) -> tuple[int, int]:
+        """Fill `rows` with admitted ones from this place in the list on. Returns how many, and the next place."""
+        program = self.results.tally[FILTER]
+        count = 0
+        while place < self.listed() and count < len(rows):
+            rows[count] = listed_row(program, place)
+            count += rows[count] < self.extent() and self.selects(rows[count])
+            place += 1
+        return count, place
+
+    @inline
+    def is_hit(self, q: int, row: int) -> bool:
+        """Whether the row, admitted or not, is as near as the hits so far."""
+        self._measure(q, row, 1, self.measured)
+        return bool(self.measured[0] <= self.results.bounds[q])
 
     @inline
     def offer(self, q: int, row: int) -> None:

@@ -8,22 +8,29 @@ from cbindex.kernels import collector, selection
 from cbindex.kernels.collector import FOUND, ROW_BITS, HitBuffers, Queries, heapify, set_bound, sort_heap
 from cbindex.kernels.jit import inline, kernel
 from cbindex.kernels.memory import call, read
+from cbindex.kernels.refusals import Refusals
 from cbindex.kernels.selection import word
 from cbindex.kernels.structs import Struct
 from cbindex.metrics.space import Space
 
 _LARGEST = limits.MAGNITUDE
-_TESTS_PER_DISTANCE = 16  # a filter tests about this many rows in the time of one distance
+_TESTS_PER_DISTANCE = 16  # a filter tests about this many rows in the time of one distance,
+_TESTS_PER_CODE = 4  # and this many in the time of one score from a code
 
-# The columns of `Program.steps`.
-WALK, STATE, COLLECTOR = range(3)  # addresses: a kernel, and its two arguments
-ROW_COUNT = 3  # -1 for the tail, which grows
-DELETED = 4  # the address of `Deletions.count`
-IS_APPROXIMATE = 5
-LIST_LIMIT = 6  # as many rows as get their distances in the time that the walk takes
-ID_TABLE = 7  # the address of the ids, or 0 if they count up
-FIRST_ID = 8
-STEP_WORDS = 9
+# The columns of `Program.steps`. Each of the first four is two words: the addresses of a kernel and of its state.
+WALK = 0
+LISTED_SCAN = 2
+LISTING = 4  # an index's walk over the listed rows
+WEIGHING = 6  # 0 unless the walk's effort was chosen for a recall
+COLLECTOR = 8
+ROW_COUNT = 9  # -1 for the tail, which grows
+DELETED = 10  # the address of `Deletions.count`
+IS_APPROXIMATE = 11
+SCAN_LIMIT = 12  # the most rows for which the scan is the quickest,
+LISTING_LIMIT = 13  # and for which the listing is
+ID_TABLE = 14  # the address of the ids, or 0 if they count up
+FIRST_ID = 15
+STEP_WORDS = 16
 
 
 class Program(Struct):
@@ -36,8 +43,8 @@ class Program(Struct):
     is_narrow: Array  # bool (capacity,)
     steps: Array  # int64 (segments, STEP_WORDS), in insertion order
     order: Array  # int64 (segments,): the largest goes first, and leaves the others a tight bound
-    listing: Array  # int64 (2,): the addresses of the walk over listed rows and of its state
-    tolerance: float  # the surplus beyond which a query must be asked again, with more effort
+    refusals: Refusals
+    demands: Array  # see `Demand`
 
 
 @kernel
@@ -66,7 +73,7 @@ def answer(program: Program, size: int, radius: float, stamp: int, tail_rows: in
         count = results.counts[q]
         _finish_hits(program, start, count)
         start += results.k or count
-        fewest = min(fewest, 0 if results.surplus[q] > program.tolerance else count)
+        fewest = min(fewest, 0 if program.demands[q] else count)
     return int(fewest)
 
 
@@ -82,7 +89,7 @@ def _admit_query(program: Program, q: int, radius: float) -> bool:
         queries.slacks[q] = program.space.embed(queries.given, queries.points, q)
     program.is_narrow[q] = _narrow(queries.given, program.narrowed, q)
     program.results.counts[q] = 0
-    program.results.surplus[q] = 0
+    program.demands[q] = 0
     set_bound(queries, program.results, q, radius)
     return True
 
@@ -97,12 +104,27 @@ def _search_segment(program: Program, number: int, tail_rows: int, filters: int)
     tally[collector.FILTER] = filters
     tally[collector.RESTRICTED] = filters | word(steps[number, DELETED], 0) | program.queries.hidden.shape[1]
     if filters:
-        burden = word(filters, selection.ESTIMATE) + word(filters, selection.LISTED_COUNT) // _TESTS_PER_DISTANCE
-        if burden <= steps[number, LIST_LIMIT]:
-            call(program.listing[0], program.listing[1], steps[number, COLLECTOR])
+        passing = word(filters, selection.ESTIMATE)
+        tested = word(filters, selection.LISTED_COUNT)
+        if passing + tested // _TESTS_PER_DISTANCE <= steps[number, SCAN_LIMIT]:
+            _call(steps, number, LISTED_SCAN)
+            return
+        if passing + tested // _TESTS_PER_CODE <= steps[number, LISTING_LIMIT]:
+            tally[collector.APPROXIMATE] = 1
+            _call(steps, number, LISTING)
             return
     tally[collector.APPROXIMATE] |= steps[number, IS_APPROXIMATE]
-    call(steps[number, WALK], steps[number, STATE], steps[number, COLLECTOR])
+    for q in range(tally[collector.SIZE] if tally[collector.RESTRICTED] else 0):
+        program.refusals.admitted[q] = 0
+        program.refusals.refused[q] = 0
+    _call(steps, number, WALK)
+    if tally[collector.RESTRICTED] and steps[number, WEIGHING]:
+        _call(steps, number, WEIGHING)
+
+
+@inline
+def _call(steps: Array, number: int, kernel: int) -> None:
+    call(steps[number, kernel], steps[number, kernel + 1], steps[number, COLLECTOR])
 
 
 @inline

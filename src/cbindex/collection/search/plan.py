@@ -28,7 +28,7 @@ class Found(NamedTuple):
     ids: Array
     distances: Array
     counts: Array
-    crowded: Array  # a bool per query: whether it met far more refused rows than its effort allows for
+    demands: Array  # 0 for each query whose effort sufficed; see `demand`
     work: Array  # rows, refined and nodes, as in `Stats`, then whether any walk was approximate
 
     @classmethod
@@ -36,21 +36,20 @@ class Found(NamedTuple):
         if len(parts) == 1:
             return parts[0]
         *per_query, work = zip(*parts, strict=True)
-        ids, distances, counts, crowded = map(np.concatenate, per_query)
-        return cls(ids, distances, counts, crowded, np.sum(work, axis=0))
+        ids, distances, counts, demands = map(np.concatenate, per_query)
+        return cls(ids, distances, counts, demands, np.sum(work, axis=0))
 
 
-_NOTHING = Found(np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64), np.empty(0, bool), np.zeros(4, np.int64))
+_NOTHING = Found(np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64), np.empty(0), np.zeros(4, np.int64))
 
 
 class Plan:
-    """`k` is 0 for a range, and `batch` is about how many queries come at once. See `Program` for `tolerance`."""
+    """`k` is 0 for a range, and `batch` is about how many queries come at once. See `demand` for `tolerance`."""
 
     def __init__(
         self, schema: Schema, metric: Metric, steps: Sequence[Step], k: int, batch: int, tolerance: float = np.inf
     ) -> None:
         self._new_workspace = partial(Workspace, schema, metric, steps, k, tolerance=tolerance)
-        self._tolerance = tolerance
         self.k = k
         self.calibrated = any(step.share is not None for step in steps)
         width = 0 if schema.sparse else schema.width
@@ -105,7 +104,7 @@ class Plan:
             workspace.ordered.positions[:used].copy(),
             workspace.ordered.distances[:used].copy(),
             workspace.results.counts[:size].copy(),
-            workspace.results.surplus[:size] > self._tolerance,
+            workspace.demands[:size].copy(),
             workspace.work.copy(),
         )
         self.idle.append(workspace)

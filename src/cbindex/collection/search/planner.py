@@ -21,6 +21,8 @@ DEFAULT_RECALL = 0.9  # of an approximate structure that is named with no effort
 RARITY_STEP = 2**0.5  # filters whose shares differ by less than this may have one plan
 _SCATTER = 0.4  # the rank of the k-th row that passes a filter varies, and the high ranks cost more than the low save
 _FEW_ROWS = 64  # so few are scanned, even if an index is named
+_WALK_RISK = 2.0  # a filtered walk also tests rows, and may have to be repeated where the filter follows the data
+_PROJECTING = 3000  # nanoseconds
 _TAIL_SPEEDUP = 12  # of a walk over the tail, against a distance for each of its rows
 
 
@@ -52,7 +54,7 @@ def steps_for(view: View, question: Question) -> list[Step]:
             steps.append(_SegmentPlanner(view, segment, question).step(name, search))
         elif isinstance(segment, Tail):
             limit = max(segment.capacity // (2 * _TAIL_SPEEDUP), _FEW_ROWS // 4)
-            steps.append(_step(segment, segment.walks, exact=True, list_limit=limit, grows=True))
+            steps.append(_step(segment, segment.walks, exact=True, scan_limit=limit, grows=True))
     return steps
 
 
@@ -99,16 +101,28 @@ class _SegmentPlanner:
 
     def step(self, name: str | None, search: Any) -> Step:
         choice = self._by_name(name, search) if name else self._cheapest()
-        limit = int(choice.nanoseconds / self._refining(self._batch, scattered=True))
-        if choice.on is None:
-            return _step(self._segment, WalkPool(lambda _: scan(), self._rows), exact=True, list_limit=limit)
-        return _step(
-            self._segment,
-            choice.on.walks(choice.search),
-            exact=choice.on.structure.is_exact(choice.search),
-            share=self._share if choice.calibrated else None,
-            list_limit=_FEW_ROWS if name else limit,
-        )
+        walks = WalkPool(lambda _: scan(), self._rows) if choice.on is None else choice.on.walks(choice.search)
+        exact = choice.on is None or choice.on.structure.is_exact(choice.search)
+        step = _step(self._segment, walks, exact=exact, share=self._share if choice.calibrated else None)
+        if name and choice.on is not None:
+            return dataclasses.replace(step, scan_limit=_FEW_ROWS)
+        return self._with_lists(step, choice.nanoseconds * (_WALK_RISK if choice.calibrated else 1))
+
+    def _with_lists(self, step: Step, walking: float) -> Step:
+        """Say up to how many passing rows it is quicker to go through them than to walk."""
+        question = self._question
+        scanning = self._refining(self._batch, scattered=True)
+        step = dataclasses.replace(step, scan_limit=int(walking / scanning))
+        for name in self._automatic(lazy_too=True) if question.k and question.recall and not question.named else ():
+            index = self._segment.index(name)
+            listing = index.structure.listing_nanoseconds(index.arrays)
+            is_sound = index.calibration is not None and index.calibration.effort(question.k, question.recall or 1)
+            if listing is not None and listing < scanning and is_sound and question.recall != 1:
+                fixed = _PROJECTING + (question.k + 5) * self._refining(1, scattered=True)
+                scan_limit = min(step.scan_limit, int(fixed / (scanning - listing)))
+                limit = int((walking - fixed) / listing)
+                return dataclasses.replace(step, scan_limit=scan_limit, listing=index.listings, listing_limit=limit)
+        return step
 
     def _by_name(self, name: str, search: Any) -> _Choice:
         if name not in self._segment.built or (self._live < self._rows and self._live <= _FEW_ROWS):

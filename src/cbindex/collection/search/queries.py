@@ -11,6 +11,7 @@ from cbindex.arrays import Array
 from cbindex.collection.hits import Hits
 from cbindex.collection.metadata.filters import Filter, parse
 from cbindex.collection.schema import Rows, whole_number
+from cbindex.collection.search import demand
 from cbindex.collection.search.plan import Found, Plan
 from cbindex.collection.search.planner import RARITY_STEP, Question, steps_for
 from cbindex.collection.search.workspace import Scope
@@ -23,7 +24,7 @@ from cbindex.threads import thread_count
 
 _KEPT_PLANS = 48
 _RANGE_DEPTH = 10  # the neighbours that an approximate range spends effort for at first
-_DEEPER = 10  # a query that is asked again gets the effort for this many times the neighbours
+_DEEPER = 10  # a range that is asked again gets the effort for this many times the neighbours
 _MOST_BATCH_BITS = 11
 _SMALL_K = 128  # room for this many hits costs less than counting how many there can be
 _LISTS = (list, tuple)
@@ -38,20 +39,30 @@ def nearest_of_one(
         return None
     selection = None if where is None else view.select(parse(where))
     rarity = 0 if selection is None else _rarity(selection)
-    try:
-        plan = view.plans[k, recall, index, tuple(settings.items()) if settings else (), 0, k, rarity]
-        workspace = plan.idle.pop()
-    except (LookupError, TypeError):
-        return None
-    hits = None
-    if query.shape in workspace.plain_shapes and query.dtype in workspace.plain_types:
-        workspace.first_query[...] = query
-        if workspace.run(1, math.inf, view.stamp, view.tail_rows, 0 if selection is None else selection.address) == k:
-            ids, distances = workspace.first_hits[query.ndim]
-            work = workspace.work.tolist()
-            hits = Hits(_text_ids(view, ids) if view.text_ids else ids.copy(), distances.copy(), not work.pop(), work)
-    plan.idle.append(workspace)
-    return hits
+    options = tuple(settings.items()) if settings else ()
+    filters = 0 if selection is None else selection.address
+    depth = k
+    while True:
+        try:
+            plan = view.plans[k, recall, index, options, 0, depth, rarity]
+            workspace = plan.idle.pop()
+        except (LookupError, TypeError):
+            return None
+        hits = None
+        demanded = 0.0
+        if query.shape in workspace.plain_shapes and query.dtype in workspace.plain_types:
+            workspace.first_query[...] = query
+            if workspace.run(1, math.inf, view.stamp, view.tail_rows, filters) == k:
+                ids, distances = workspace.first_hits[query.ndim]
+                work = workspace.work.tolist()
+                ids = _text_ids(view, ids) if view.text_ids else ids.copy()
+                hits = Hits(ids, distances.copy(), not work.pop(), work)
+            else:
+                demanded = workspace.demands.item(0)
+        plan.idle.append(workspace)
+        if not demanded:
+            return hits
+        depth = demand.deeper(depth, demanded)
 
 
 class QueryRunner:
@@ -84,21 +95,21 @@ class QueryRunner:
         return self._hits(found, (len(rows), room), width)
 
     def _nearest(self, rows: Rows, question: Question) -> Found:
-        """A query that found too few rows is answered exactly, and one that lay among refused rows with more effort."""
+        """A query that lay among refused rows is asked again with more effort, and one that found too few exactly."""
         k = question.k
         found = self._plan(question, len(rows)).run(rows, np.inf, self._scope, self.threads)
         if not found.work[-1]:
             return found
-        is_short = found.counts < k
-        exact = question._replace(recall=None, named=None, settings=(), depth=k)
-        deeper = question._replace(depth=_DEEPER * question.depth)
-        for again, asked in (exact, is_short), (deeper, found.crowded & ~is_short):
-            if asked.any():
-                better = self._nearest(rows[np.flatnonzero(asked)], again)
-                found.ids.reshape(-1, k)[asked] = better.ids.reshape(-1, k)
-                found.distances.reshape(-1, k)[asked] = better.distances.reshape(-1, k)
-                found.counts[asked] = better.counts
-                found.work[:] += better.work
+        again = np.flatnonzero((found.counts < k) | (found.demands > 0))
+        depths = np.array([demand.deeper(question.depth, each) if each else 0 for each in found.demands[again]])
+        for depth in np.unique(depths).tolist():
+            asked = again[depths == depth]
+            exact = question._replace(recall=None, named=None, settings=(), depth=k)
+            better = self._nearest(rows[asked], question._replace(depth=depth) if depth else exact)
+            found.ids.reshape(-1, k)[asked] = better.ids.reshape(-1, k)
+            found.distances.reshape(-1, k)[asked] = better.distances.reshape(-1, k)
+            found.counts[asked] = better.counts
+            found.work[:] += better.work
         return found
 
     def within(self, rows: Rows, radius: Any) -> Hits:
@@ -114,7 +125,7 @@ class QueryRunner:
         """A radius needs the effort of as many neighbours as it holds, so queries with many are asked again."""
         plan = self._plan(question, len(rows))
         found = plan.run(rows, radius, self._scope, self.threads)
-        asked = found.crowded | (found.counts >= question.depth)
+        asked = (found.demands > 0) | (found.counts >= question.depth)
         if not (plan.calibrated and found.work[-1] and asked.any()):
             return found
         better = self._within(rows[np.flatnonzero(asked)], radius, question._replace(depth=_DEEPER * question.depth))
@@ -127,7 +138,7 @@ class QueryRunner:
         for merged, old, new in (ids, found.ids, better.ids), (distances, found.distances, better.distances):
             merged[renewed] = new
             merged[~renewed] = old[kept]
-        return Found(ids, distances, counts, found.crowded, found.work + better.work)
+        return Found(ids, distances, counts, found.demands, found.work + better.work)
 
     def _plan(self, question: Question, count: int) -> Plan:
         view = self.view
@@ -137,7 +148,7 @@ class QueryRunner:
         except (KeyError, TypeError):  # the planner names what is wrong with an unhashable argument
             steps = steps_for(view, question)
         batch = 1 << question.batch_bits
-        plan = Plan(view.schema, view.metric, steps, question.k, batch, _tolerance(question.depth))
+        plan = Plan(view.schema, view.metric, steps, question.k, batch, demand.tolerance(question.k, question.depth))
         for oldest in list(view.plans)[: -_KEPT_PLANS + 1]:
             view.plans.pop(oldest, None)
         view.plans[question] = plan
@@ -150,11 +161,6 @@ class QueryRunner:
 
     def _ids(self, ids: Array) -> Array:
         return _text_ids(self.view, ids) if self.view.text_ids else ids
-
-
-def _tolerance(depth: int) -> float:
-    """How many more refused neighbours than were planned for the safety margin of an effort makes up for."""
-    return 0.6 * depth + 3
 
 
 def _rarity(selection: Selection) -> int:

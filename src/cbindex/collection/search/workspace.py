@@ -10,6 +10,7 @@ from cbindex import limits
 from cbindex.arrays import Array
 from cbindex.collection.schema import Rows, Schema, complaint
 from cbindex.collection.search import driver
+from cbindex.collection.search.demand import Demand, weigh_demand
 from cbindex.collection.search.measuring import Asked, holds_bytes, measure_for
 from cbindex.collection.segments.rows import Chunks
 from cbindex.collection.segments.walks import WalkPool
@@ -29,14 +30,12 @@ from cbindex.kernels.collector import (
 )
 from cbindex.kernels.jit import bind
 from cbindex.kernels.memory import aligned
+from cbindex.kernels.refusals import Refusals
 from cbindex.kernels.selection import Deletions
 from cbindex.kernels.sparse import SparseRows
+from cbindex.kernels.structs import Struct
 from cbindex.metrics.measures import measure_rows
 from cbindex.metrics.metric import Metric
-
-# A query counts as lying among refused rows once it meets this many times as many as the plan expects. Less would ask
-# more queries again by mere chance.
-_REFUSAL_SLACK = 1.5
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,9 @@ class Step:
     walks: WalkPool
     exact: bool
     share: float | None = None  # of admitted rows, if its effort was chosen for a recall at that share
-    list_limit: int = 0  # a filter that passes no more rows has them scanned instead
+    scan_limit: int = 0  # a filter that passes no more rows has them scanned instead,
+    listing: WalkPool | None = None
+    listing_limit: int = -1  # and one that passes no more than this has them searched by the listing
     grows: bool = False
     ids: Array | int | None = None  # a table of integers, the first of consecutive ones, or None to give positions
 
@@ -90,6 +91,10 @@ class Workspace:
         self._asked = Asked(self.inbox, self.queries.terms, narrowed, np.zeros(room.queries, bool))
         self.results = _room_for_results(k, room)
         self.ordered = self.results if k else _room_for_results(k, room)
+        self.demands = np.zeros(room.queries)
+        self._refusals = Refusals.empty(room.queries)
+        self._kept: list[Struct] = []  # whatever the program points at
+        self._lists = False
         self._program = self._link(tolerance)
         self._answer = driver.answer.unchecked(self._program, 0, 0.0, 0, 0, 0)
         self._address = self._program.address
@@ -123,44 +128,61 @@ class Workspace:
         self._collectors = [self._collector(step, number) for number, step in enumerate(self._steps)]
         table = np.zeros((len(self._steps), driver.STEP_WORDS), np.int64)
         for number, (step, collector) in enumerate(zip(self._steps, self._collectors, strict=True)):
-            walk = step.walks.take(self._k, self.room.queries, self._metric)
-            self._borrowed.append((step.walks, walk))
             words = table[number]
-            words[driver.WALK] = walk.kernel.pointer(walk.state, collector)
-            words[driver.STATE] = walk.state.address
+            self._put(self._borrow(step.walks), collector, words[driver.WALK :])
+            if step.share is not None:
+                weighing = Walk(weigh_demand, Demand(step.share, tolerance, self.demands))
+                self._put(weighing, collector, words[driver.WEIGHING :])
             words[driver.COLLECTOR] = collector.address
             words[driver.ROW_COUNT] = -1 if step.grows else step.rows.count
             words[driver.DELETED] = step.deletions.count.ctypes.data
             words[driver.IS_APPROXIMATE] = not step.exact
-            words[driver.LIST_LIMIT] = step.list_limit
+            words[driver.SCAN_LIMIT] = step.scan_limit
+            words[driver.LISTING_LIMIT] = step.listing_limit
             if isinstance(step.ids, np.ndarray):
                 words[driver.ID_TABLE] = step.ids.ctypes.data
             else:
                 words[driver.FIRST_ID] = number << ROW_BITS if step.ids is None else step.ids
         order = np.argsort([0 if step.grows else -step.rows.count for step in self._steps], kind="stable")
-        self._listing: Walk | None = None
         least = 0.0 if self._metric.needs_non_negative else -limits.MAGNITUDE
-        narrowing = self._asked.narrowed, self._asked.is_narrow
-        results = self.results, self.ordered
-        listing = np.zeros(2, np.int64)
         return driver.Program(
-            self.queries, *results, self._metric.space, least, *narrowing, table, order, listing, tolerance
+            self.queries,
+            self.results,
+            self.ordered,
+            self._metric.space,
+            least,
+            self._asked.narrowed,
+            self._asked.is_narrow,
+            table,
+            order,
+            self._refusals,
+            self.demands,
         )
 
     def _collector(self, step: Step, number: int) -> Collector:
         measure = bind(measure_rows, measure_for(self._schema, self._metric, step.rows, self._asked), 0, 0, 0, 0, 0)
-        refusal = step.share or 0.0
-        admission = 0.0 if step.share is None else -_REFUSAL_SLACK * (1 - step.share)
         rows = step.rows.stored
         base = number << ROW_BITS
-        return Collector(
-            self.queries, self.results, rows, measure, step.deletions, refusal, admission, base, np.zeros(1)
-        )
+        return Collector(self.queries, self.results, rows, measure, step.deletions, self._refusals, base, np.zeros(1))
 
-    def _link_listing(self) -> None:
-        """Put off until the first filter, so that a program with none never compiles it."""
-        self._listing = walk = scan_listed()
-        self._program.listing[:] = walk.kernel.pointer(walk.state, self._collectors[0]), walk.state.address
+    def _borrow(self, pool: WalkPool) -> Walk:
+        walk = pool.take(self._k, self.room.queries, self._metric)
+        self._borrowed.append((pool, walk))
+        return walk
+
+    def _put(self, walk: Walk, collector: Collector, words: Array) -> None:
+        self._kept.append(walk.state)
+        words[0] = walk.kernel.pointer(walk.state, collector)
+        words[1] = walk.state.address
+
+    def _link_lists(self) -> None:
+        """Put off until the first filter, so that a program with none never compiles these walks."""
+        scan = scan_listed()
+        for step, collector, words in zip(self._steps, self._collectors, self._program.steps, strict=True):
+            self._put(scan, collector, words[driver.LISTED_SCAN :])
+            if step.listing is not None:
+                self._put(self._borrow(step.listing), collector, words[driver.LISTING :])
+        self._lists = True
 
     def load(self, rows: Rows) -> None:
         if not isinstance(rows, SparseRows):
@@ -175,8 +197,8 @@ class Workspace:
 
     def run(self, size: int, radius: float, stamp: int, tail_rows: int, filters: int, first: int = 0) -> int:
         """Answer the loaded queries within a `Scope`, as `driver.answer` does. Errors number them from `first`."""
-        if filters and self._listing is None:
-            self._link_listing()
+        if filters and not self._lists:
+            self._link_lists()
         try:
             fewest = self._answer(self._address, size, radius, stamp, tail_rows, filters)
         except FetchError:
@@ -211,6 +233,5 @@ def _room_for_results(k: int, room: Room) -> HitBuffers:
         counts=np.zeros(room.queries, np.int64),
         bounds=np.zeros(room.queries),
         reaches=np.zeros(room.queries),
-        surplus=np.zeros(room.queries),
         tally=aligned((TALLY,), np.int64),
     )

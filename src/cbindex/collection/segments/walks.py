@@ -6,6 +6,7 @@ from typing import Any
 
 from cbindex.collection.recall.calibration import Calibration
 from cbindex.indexes.structure import Request, Structure, Walk
+from cbindex.lazy import cached_property
 from cbindex.metrics.metric import Metric
 
 _KEPT_KINDS = 16  # of walks on one index; each holds scratch memory, up to a few bytes a row
@@ -50,6 +51,10 @@ class SegmentIndex:
         self._rows = rows
         self._shared: dict[Metric, dict[str, Any]] = {}
         self._pools: dict[Any, WalkPool] = {}
+
+    @cached_property
+    def listings(self) -> WalkPool:
+        return WalkPool(partial(self.structure.listing, self.arrays, self.model), self._rows)
 
     def walks(self, search: Any) -> WalkPool:
         key = tuple(vars(search).items())

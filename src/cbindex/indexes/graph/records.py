@@ -8,8 +8,9 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.kernels.jit import inline, kernel
-from cbindex.kernels.memory import LINE, address_of, aligned, prefetch_bytes
+from cbindex.kernels.memory import LINE, address_of, aligned, prefetch_bytes, read
 from cbindex.kernels.quantised.edges import code_edge, pack_terms
+from cbindex.kernels.quantised.lookups import byte_product
 from cbindex.kernels.simd import BLOCK
 from cbindex.threads import in_parallel, slices
 
@@ -23,6 +24,14 @@ SIGNS = 8 * BLOCK
 @inline
 def head_start(axes: int) -> int:
     return SIGNS + axes // 8 * BLOCK
+
+
+@inline
+def node_score(head: int, query: int, axes: int, floats: Array) -> np.float32:
+    """Of the head and the float32 query at these addresses. `floats` is any array of float32."""
+    scale = read(head + axes, floats)
+    bias = read(head + axes + 4, floats)
+    return np.float32(bias - np.float32(2) * scale * byte_product(query, head, axes))
 
 
 def heads_of(values: Array, extras: Array) -> Array:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.indexes.graph.records import MOST_LINKS, SIGNS, TAIL_WEIGHT, TERMS, head_start
+from cbindex.indexes.graph.records import MOST_LINKS, SIGNS, TAIL_WEIGHT, TERMS, head_start, node_score
 from cbindex.indexes.graph.stop_rule import STRETCH, StopRule
 from cbindex.indexes.scoring import QuickProjector, ScoreMap, rerank
 from cbindex.kernels.collector import Collector
@@ -14,7 +14,7 @@ from cbindex.kernels.memory import address_of, aligned, lowest_bit, prefetch_byt
 from cbindex.kernels.quantised.codes import RUN, Coded
 from cbindex.kernels.quantised.edges import MIDDLE_ENTRY, estimate, fill_tables
 from cbindex.kernels.quantised.lists import Lists
-from cbindex.kernels.quantised.lookups import ENTRIES, add_entries, byte_product
+from cbindex.kernels.quantised.lookups import ENTRIES, add_entries
 from cbindex.kernels.shortlist import NO_LIMIT, Shortlist, whole_blocks
 from cbindex.kernels.simd import BLOCK, least_slot
 from cbindex.kernels.structs import Struct
@@ -187,10 +187,7 @@ def _expand(beam: Beam, found: Collector, q: int, node: int, query: int, step: n
     sums = address_of(beam.sums)
     record = address_of(beam.network.records, node)
     axes = beam.network.axes
-    head = record + head_start(axes)
-    scale = read(head + axes, beam.scores)
-    bias = read(head + axes + 4, beam.scores)
-    score = bias - np.float32(2) * scale * byte_product(query, head, axes)
+    score = node_score(record + head_start(axes), query, axes, beam.scores)
     _shortlist(beam, found, q, read(record + 4 * MOST_LINKS, beam.trail), score)
 
     add_entries(record + SIGNS, address_of(beam.tables), axes // 8, sums, 0, 0)
