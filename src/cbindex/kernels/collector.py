@@ -10,7 +10,16 @@ from cbindex.arrays import Array
 from cbindex.kernels.jit import Bound, inline, routine
 from cbindex.kernels.memory import LINE, address_of, call, call_python, prefetch_bytes
 from cbindex.kernels.refusals import Refusals
-from cbindex.kernels.selection import LISTED_COUNT, Deletions, listed_row, passes, word
+from cbindex.kernels.selection import (
+    FIRST,
+    FIRST_IF_LISTED,
+    LISTED_COUNT,
+    Deletions,
+    expect_terms,
+    listed_row,
+    passes,
+    word,
+)
 from cbindex.kernels.sparse import SparseRows
 from cbindex.kernels.structs import Struct
 
@@ -24,6 +33,7 @@ TALLY = 16  # two cache lines, which no other thread writes
 ROW_BITS = 32  # a position is (segment << ROW_BITS | row), so positions order by insertion
 SCAN_RUN = 1024  # rows measured in one call, at most
 _FEW_HITS = 32
+_TERMS_AHEAD = 16
 
 
 class FetchError(Exception):
@@ -72,6 +82,7 @@ class Collector(Struct):
     measure: Bound  # (q, chunk address, first row, count, address of float64 results); see `measure_rows`
     deletions: Deletions
     refusals: Refusals
+    patience: int  # the refused rows after which a walk with few hits may give up, to be asked again with more effort
     base: int  # the position of row 0
     measured: Array  # float64 (1,)
 
@@ -108,15 +119,19 @@ class Collector(Struct):
 
     @routine
     def _judge(self, q: int, row: int) -> bool:
-        admitted = self.selects(row) and not _holds(self.queries.hidden, q, row)
+        admitted = self._selects(FIRST, row) and not _holds(self.queries.hidden, q, row)
         self.refusals.note(q, row, admitted)
         return admitted
 
     @inline
-    def selects(self, row: int) -> bool:
-        """`admits`, for all queries at once."""
+    def _selects(self, first: int, row: int) -> bool:
         tally = self.results.tally
-        return (not tally[FILTER] or passes(tally[FILTER], row)) and not self.deletions.hides(row, tally[STAMP])
+        return (not tally[FILTER] or passes(tally[FILTER], first, row)) and not self.deletions.hides(row, tally[STAMP])
+
+    @inline
+    def is_hopeless(self, q: int) -> bool:
+        refusals = self.refusals
+        return self.restricts() and refusals.refused[q] > self.patience and 4 * refusals.admitted[q] < self.results.k
 
     @inline
     def listed(self) -> int:
@@ -130,7 +145,8 @@ class Collector(Struct):
         count = 0
         while place < self.listed() and count < len(rows):
             rows[count] = listed_row(program, place)
-            count += rows[count] < self.extent() and self.selects(rows[count])
+            expect_terms(program, FIRST_IF_LISTED, listed_row(program, min(place + _TERMS_AHEAD, self.listed() - 1)))
+            count += rows[count] < self.extent() and self._selects(FIRST_IF_LISTED, rows[count])
             place += 1
         return count, place
 

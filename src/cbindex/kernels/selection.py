@@ -8,7 +8,7 @@ import numpy as np
 
 from cbindex.arrays import Array
 from cbindex.kernels.jit import inline, kernel, routine
-from cbindex.kernels.memory import read
+from cbindex.kernels.memory import prefetch, read
 from cbindex.kernels.structs import Struct
 
 # The words of a test.
@@ -19,21 +19,23 @@ HIGH = 3  # up to this one, which is left out,
 MARKS = 4  # and, unless this is 0, if the bool at this address + term - LOW is set
 IF_TRUE = 5  # where to go if any of the row's terms matches: a verdict, or the place of a test in the program
 IF_FALSE = 6
+TEST_WORDS = 7
 ACCEPT = 1  # verdicts; no test starts at these places
 REJECT = 2
 
 # The words that start a segment's program. Its tests follow them.
 LENGTH = 0  # of the program, in words; the next segment's follows
 FIRST = 1  # the place of the test to start with, or a verdict
-LISTED = 2  # the address of distinct int32 rows, among which are all that pass; 0 for rows 0, 1, 2...
-LISTED_COUNT = 3
-ESTIMATE = 4  # about how many pass
+FIRST_IF_LISTED = 2  # the same for a listed row, which is known to pass some tests
+LISTED = 3  # the address of distinct int32 rows, among which are all that pass; 0 for rows 0, 1, 2...
+LISTED_COUNT = 4
+ESTIMATE = 5  # about how many pass
 # A row whose metadata was updated is tested on its latest amendment instead. See `Amendments`.
-AMENDMENTS = 5  # how many the search sees
-FIRST_IF_AMENDED = 6
-LATEST = 7  # the address of int32 (rows,)
-EARLIER = 8  # the address of int32 (amendments,)
-HEAD_WORDS = 9
+AMENDMENTS = 6  # how many the search sees
+FIRST_IF_AMENDED = 7
+LATEST = 8  # the address of int32 (rows,)
+EARLIER = 9  # the address of int32 (amendments,)
+HEAD_WORDS = 10
 
 _WORD = np.zeros(1, np.int64)
 _TERM = np.zeros(1, np.int32)
@@ -48,7 +50,7 @@ class Deletions(Struct):
 
     @inline
     def hides(self, row: int, stamp: int) -> bool:
-        return bool(0 < self.stamps[np.uint64(row)] <= stamp)
+        return bool(self.count[0] > 0 and 0 < self.stamps[np.uint64(row)] <= stamp)
 
 
 @inline
@@ -62,10 +64,24 @@ def listed_row(program: int, place: int) -> int:
     return int(read(listed + 4 * place, _TERM)) if listed else place
 
 
+@inline
+def expect_terms(program: int, first: int, row: int) -> None:
+    """Start loading what `passes` will read first."""
+    test = program + 8 * word(program, first)
+    if word(program, first) > REJECT:
+        prefetch((word(test, STARTS) or word(test, TERMS)) + 4 * row)
+
+
+@inline
+def passes(program: int, first: int, row: int) -> bool:
+    """`first` is FIRST or FIRST_IF_LISTED."""
+    return (word(program, first) == ACCEPT and not word(program, AMENDMENTS)) or _run(program, first, row)
+
+
 @routine
-def passes(program: int, row: int) -> bool:
+def _run(program: int, first: int, row: int) -> bool:
     amendment = _amendment(program, row) if word(program, AMENDMENTS) else -1
-    place = word(program, FIRST if amendment < 0 else FIRST_IF_AMENDED)
+    place = word(program, first if amendment < 0 else FIRST_IF_AMENDED)
     while place > REJECT:
         test = program + 8 * place
         subject = amendment if amendment >= 0 and word(test, TERMS) else row
@@ -102,7 +118,7 @@ def list_passing(program: int, deletions: Deletions, stamp: int, extent: int, ro
     count = 0
     for place in range(word(program, LISTED_COUNT)):
         row = listed_row(program, place)
-        if row < extent and passes(program, row) and not deletions.hides(row, stamp):
+        if row < extent and passes(program, FIRST_IF_LISTED, row) and not deletions.hides(row, stamp):
             rows[count] = row
             count += 1
     return count

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, TypeAlias
 from cbindex import limits
 from cbindex.arrays import Array
 from cbindex.collection.metadata.keys import UNSTORABLE
-from cbindex.collection.metadata.operators import LISTS, OPERATORS, ORDERINGS, Spans, overlap
+from cbindex.collection.metadata.operators import LISTS, OPERATORS, ORDERINGS, Spans, overlap, spans_equal_to
+from cbindex.collection.metadata.terms import term_of
 from cbindex.errors import InputError
 
 _MAPPINGS = (dict, Mapping)  # dict is the quicker test
-_SCALARS = (str, int, float)
 
 
 class Condition(NamedTuple):
@@ -43,10 +43,12 @@ def parse(where: Any, depth: int = 0) -> Filter:
     parts: list[Filter] = []
     for name, wanted in where.items():
         if isinstance(name, str) and name[:1] != "$":
-            if isinstance(wanted, _SCALARS) or not isinstance(wanted, _MAPPINGS):
-                parts.append(_condition(name, "in" if isinstance(wanted, LISTS) else "==", wanted))
-            else:
+            if type(wanted) in (str, int):  # the commonest, and never refused
+                parts.append(Condition(name, spans_equal_to(term_of(wanted))))
+            elif isinstance(wanted, _MAPPINGS):
                 parts += _conditions(name, wanted)
+            else:
+                parts.append(_condition(name, "in" if isinstance(wanted, LISTS) else "==", wanted))
         elif name == "$not":
             parts.append(Group(name, [parse(wanted, depth + 1)]))
         elif name in ("$and", "$or") and isinstance(wanted, list | tuple):

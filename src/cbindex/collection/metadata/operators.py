@@ -28,12 +28,12 @@ class Operator(NamedTuple):
 def _equal(operand: Any) -> Spans:
     if isinstance(operand, LISTS):
         raise ValueError("it takes one value")
-    return _spans_equal_to(operand)
+    return spans_equal_to(_term(operand))
 
 
-def _spans_equal_to(operand: Any) -> Spans:
+def spans_equal_to(term: Term) -> Spans:
     """A list, such as tags, also passes if one of its items does."""
-    kind, value, _ = term = _term(operand)
+    kind, value, _ = term
     past = kind, value, _PAST
     family = terms.dates if kind == DATE else terms.nested if kind == NESTED else terms.values
     return {family: [(() if kind == NULL else term, past)], terms.items: [(term, past)]}
@@ -48,7 +48,7 @@ def _any_of(operand: Any) -> Spans:
         raise ValueError(f"it takes at most {_MOST_VALUES:,} values; use >= and < for a range")
     spans: Spans = {}
     for value in operand:
-        for family, some in _spans_equal_to(value).items():
+        for family, some in spans_equal_to(_term(value)).items():
             spans.setdefault(family, []).extend(some)
     return spans
 

@@ -85,5 +85,5 @@ class Call:
 
     def _search(self, where: Any, threads: Any) -> QueryRunner:
         parts = self._by_ids if where is None else [*self._by_ids, parse(where)]
-        together = Group("$and", parts) if parts else None
+        together = None if not parts else parts[0] if len(parts) == 1 else Group("$and", parts)
         return QueryRunner(self._view, self._recall, together, self._index, threads, self._settings)

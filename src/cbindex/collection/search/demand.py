@@ -14,6 +14,7 @@ from cbindex.kernels.structs import Struct
 # A query is looked into once it has met this many times the refused rows that the share explains. Less would spend
 # distances on mere chance.
 _SUSPECT_RATIO = 1.5
+_HOPELESS = 2.5  # times the tolerance, is taken as the demand of a walk that met next to no admitted row
 _DEEPER = 4  # the ratio between the depths that have plans
 
 
@@ -45,6 +46,9 @@ def weigh_demand(demand: Demand, found: Collector) -> None:
         hits = found.results.k or found.results.counts[q]
         refused = refusals.refused[q]
         surplus = share * refused - _SUSPECT_RATIO * (1 - share) * refusals.admitted[q]
+        if found.is_hopeless(q):
+            demand.demands[q] = max(demand.demands[q], _HOPELESS * demand.tolerance)
+            continue
         if hits + surplus <= demand.tolerance or not refused:
             continue
         sampled = min(refused, refusals.sample.shape[1])

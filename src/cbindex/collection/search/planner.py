@@ -22,6 +22,7 @@ RARITY_STEP = 2**0.5  # filters whose shares differ by less than this may have o
 _SCATTER = 0.4  # the rank of the k-th row that passes a filter varies, and the high ranks cost more than the low save
 _FEW_ROWS = 64  # so few are scanned, even if an index is named
 _WALK_RISK = 2.0  # a filtered walk also tests rows, and may have to be repeated where the filter follows the data
+_NAMED_PATIENCE = 8  # a named index gives way once refused rows make it this many times slower than an exact search
 _PROJECTING = 3000  # nanoseconds
 _TAIL_SPEEDUP = 12  # of a walk over the tail, against a distance for each of its rows
 
@@ -130,11 +131,14 @@ class _SegmentPlanner:
         index = self._segment.index(name)
         if not _is_open(index.structure, search):
             return _Choice(0, index, search)
+        exact = min(self._exact(), key=lambda choice: choice.nanoseconds)
         if index.calibration is not None:
             recall = self._question.recall or min(DEFAULT_RECALL, index.calibration.best_recall())
-            if choice := self._calibrated(index, search, recall):
+            choice = self._calibrated(index, search, recall)
+            is_stretched = self._share < 1 or self._question.depth > max(self._question.k, 10)
+            if choice and not (is_stretched and choice.nanoseconds > _NAMED_PATIENCE * exact.nanoseconds):
                 return choice
-        return min(self._exact(), key=lambda choice: choice.nanoseconds)
+        return exact
 
     def _cheapest(self) -> _Choice:
         question = self._question

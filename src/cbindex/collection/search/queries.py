@@ -27,6 +27,9 @@ _RANGE_DEPTH = 10  # the neighbours that an approximate range spends effort for 
 _DEEPER = 10  # a range that is asked again gets the effort for this many times the neighbours
 _MOST_BATCH_BITS = 11
 _SMALL_K = 128  # room for this many hits costs less than counting how many there can be
+# A filter that passes so many rows, and so small a share, takes several times as long as a try that fails.
+_HOPEFUL_ROWS = 2500
+_HOPEFUL_RARITY = 6
 _LISTS = (list, tuple)
 _PER_RARITY = 1 / math.log(RARITY_STEP)
 
@@ -42,9 +45,10 @@ def nearest_of_one(
     options = tuple(settings.items()) if settings else ()
     filters = 0 if selection is None else selection.address
     depth = k
+    is_hopeful = rarity >= _HOPEFUL_RARITY and _is_hopeful(selection, rarity, recall, index)
     while True:
         try:
-            plan = view.plans[k, recall, index, options, 0, depth, rarity]
+            plan = view.plans[k, recall, index, options, 0, depth, 0 if is_hopeful else rarity]
             workspace = plan.idle.pop()
         except (LookupError, TypeError):
             return None
@@ -60,9 +64,12 @@ def nearest_of_one(
             else:
                 demanded = workspace.demands.item(0)
         plan.idle.append(workspace)
-        if not demanded:
+        if hits is None and is_hopeful:
+            is_hopeful = False
+        elif demanded:
+            depth = demand.deeper(depth, demanded)
+        else:
             return hits
-        depth = demand.deeper(depth, demanded)
 
 
 class QueryRunner:
@@ -90,9 +97,16 @@ class QueryRunner:
         if len(rows) * k > limits.HITS:
             raise InputError(f"{len(rows):,} queries with k={k:,} is over {limits.HITS:,} hits; ask in smaller batches")
         room = max(k, 1)
-        found = self._nearest(rows, self._question._replace(k=room, depth=room))
+        question = self._question._replace(k=room, depth=room)
+        found = self._hoped_for(rows, question) or self._nearest(rows, question)
         width = int(found.counts.min()) if len(rows) else k
         return self._hits(found, (len(rows), room), width)
+
+    def _hoped_for(self, rows: Rows, question: Question) -> Found | None:
+        if len(rows) != 1 or not _is_hopeful(self._selection, question.rarity, question.recall, question.named):
+            return None
+        found = self._plan(question._replace(rarity=0), 1).run(rows, np.inf, self._scope, 1)
+        return found if found.counts[0] == question.k and not found.demands[0] else None
 
     def _nearest(self, rows: Rows, question: Question) -> Found:
         """A query that lay among refused rows is asked again with more effort, and one that found too few exactly."""
@@ -161,6 +175,12 @@ class QueryRunner:
 
     def _ids(self, ids: Array) -> Array:
         return _text_ids(self.view, ids) if self.view.text_ids else ids
+
+
+def _is_hopeful(selection: Selection | None, rarity: int, recall: Any, index: Any) -> bool:
+    """Whether to first try the effort of no filter. It soon gives up, unless the rows that pass lie about the query."""
+    is_costly = selection is not None and selection.estimate >= _HOPEFUL_ROWS and rarity >= _HOPEFUL_RARITY
+    return is_costly and recall is not None and index is None
 
 
 def _rarity(selection: Selection) -> int:

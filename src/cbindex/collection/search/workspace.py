@@ -125,7 +125,7 @@ class Workspace:
 
     def _link(self, tolerance: float) -> driver.Program:
         """Lay out the addresses through which one kernel runs every step."""
-        self._collectors = [self._collector(step, number) for number, step in enumerate(self._steps)]
+        self._collectors = [self._collector(step, number, tolerance) for number, step in enumerate(self._steps)]
         table = np.zeros((len(self._steps), driver.STEP_WORDS), np.int64)
         for number, (step, collector) in enumerate(zip(self._steps, self._collectors, strict=True)):
             words = table[number]
@@ -159,11 +159,13 @@ class Workspace:
             self.demands,
         )
 
-    def _collector(self, step: Step, number: int) -> Collector:
+    def _collector(self, step: Step, number: int, tolerance: float) -> Collector:
         measure = bind(measure_rows, measure_for(self._schema, self._metric, step.rows, self._asked), 0, 0, 0, 0, 0)
         rows = step.rows.stored
         base = number << ROW_BITS
-        return Collector(self.queries, self.results, rows, measure, step.deletions, self._refusals, base, np.zeros(1))
+        patience = int(tolerance / step.share) if step.share and self._k else 2**62
+        refusing = step.deletions, self._refusals, patience
+        return Collector(self.queries, self.results, rows, measure, *refusing, base, np.zeros(1))
 
     def _borrow(self, pool: WalkPool) -> Walk:
         walk = pool.take(self._k, self.room.queries, self._metric)

@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.collection.metadata.filters import Among, Condition, Filter
-from cbindex.collection.metadata.postings import FieldIndex
+from cbindex.collection.metadata.filters import Among, Condition, Filter, Group
 from cbindex.collection.metadata.tables import MetadataTable
+from cbindex.collection.segments.amendments import Amendments
 from cbindex.collection.segments.segment import Segment
 from cbindex.kernels import selection
 from cbindex.kernels.selection import ACCEPT, HEAD_WORDS, LISTED_COUNT, REJECT, list_passing
@@ -21,8 +21,11 @@ _JOINED_ROWS = 4096
 _JOINED_SHARE = 0.01
 
 Run: TypeAlias = tuple[Array, int, int, int]  # int32 rows, their address, and the first and last place that count
-# The place of a filter's first test, about what share of the rows pass, and runs that hold them (None for all rows).
-Compiled: TypeAlias = tuple[int, float, list[Run] | None]
+# A filter in a program: the place of its first test; about what share of the rows pass; runs of rows that hold all of
+# those, or None for all rows; and where a row of the runs may start, being known to pass some tests.
+Compiled: TypeAlias = tuple[int, float, list[Run] | None, int]
+
+_NO_ROWS: Run = np.empty(0, np.int32), 0, 0, 0
 
 
 class Selection:
@@ -36,11 +39,10 @@ class Selection:
         self._starts: list[int] = []
         self.total = sum(extents)
         self.estimate = 0  # of how many pass, deleted rows included
-        words: list[int] = []
-        for segment, extent in zip(segments, extents, strict=False):
-            self._starts.append(len(words))
-            words += self._program(where, segment, extent)
-        self._words = array("q", words)
+        self._words = array("q")
+        for number, segment in enumerate(segments):
+            self._starts.append(len(self._words))
+            self._words.fromlist(self._program(where, segment, extents[number]))
         self.address = self._words.buffer_info()[0]
 
     def rows(self, number: int) -> Array:
@@ -54,64 +56,74 @@ class Selection:
     def _program(self, where: Filter, segment: Segment, extent: int) -> list[int]:
         self._segment = segment
         self._tests = words = [0] * HEAD_WORDS
-        words[selection.FIRST], share, runs = self._compile(where, segment.table, ACCEPT, REJECT)
+        first, share, runs, first_if_listed = self._compile(where, segment.table, ACCEPT, REJECT)
         amendments = segment.amendments
-        if len(amendments.rows) and (count := amendments.count(self._stamp)):
-            words[selection.FIRST_IF_AMENDED] = self._compile(where, amendments.table, ACCEPT, REJECT)[0]
-            self._kept.append(chains := amendments.chains)
-            words[selection.AMENDMENTS] = count
-            words[selection.LATEST] = chains[0].ctypes.data
-            words[selection.EARLIER] = chains[1].ctypes.data
-            if runs is not None:
-                runs = [*runs, _run_of(np.unique(amendments.rows[:count]))]
-        words[selection.LISTED], words[LISTED_COUNT] = self._listed(runs, extent)
-        words[selection.ESTIMATE] = estimate = int(share * extent)
-        words[selection.LENGTH] = len(words)
+        if amendments.table.count and (count := amendments.count(self._stamp)):
+            self._amend(where, amendments, count)
+            runs = None if runs is None else [*runs, _run_of(np.unique(amendments.rows[:count]))]
+        if runs is not None and len(runs) != 1:
+            runs = _joined(runs, extent)
+        estimate = int(share * extent)
         self.estimate += estimate
+        if runs is None:
+            listed = first, 0, extent
+        else:
+            rows, address, start, stop = runs[0]
+            self._kept.append(rows)
+            listed = first_if_listed, address + 4 * start, stop - start
+        words[: selection.AMENDMENTS] = len(words), first, *listed, estimate
         return words
 
-    def _listed(self, runs: list[Run] | None, extent: int) -> tuple[int, int]:
-        if runs is not None and len(runs) > 1 and _size(runs) <= _JOINED_ROWS + _JOINED_SHARE * extent:
-            runs = [_run_of(np.unique(np.concatenate([rows[first:last] for rows, _, first, last in runs])))]
-        if runs is None or len(runs) > 1:
-            return 0, extent
-        if not runs:
-            return 0, 0
-        rows, address, first, last = runs[0]
-        self._kept.append(rows)
-        return address + 4 * first, last - first
+    def _amend(self, where: Filter, amendments: Amendments, count: int) -> None:
+        words = self._tests
+        words[selection.FIRST_IF_AMENDED] = self._compile(where, amendments.table, ACCEPT, REJECT)[0]
+        latest, earlier = amendments.chains
+        self._kept += latest, earlier
+        words[selection.AMENDMENTS] = count
+        words[selection.LATEST] = latest.ctypes.data
+        words[selection.EARLIER] = earlier.ctypes.data
 
     def _compile(self, where: Filter, table: MetadataTable, if_true: int, if_false: int) -> Compiled:
         """Append its tests, which go on at one of the two places. So the tests that run last come first."""
-        if isinstance(where, Condition):
+        if type(where) is Condition:
             return self._condition(where, table, if_true, if_false)
         if isinstance(where, Among):
             return self._among(where, if_true, if_false)
+        assert isinstance(where, Group)
         if where.operator == "$or":
             return self._any_of(where.parts, table, if_true, if_false)
         if where.operator == "$and":
             return self._all_of(where.parts, table, if_true, if_false)
-        first, share, _ = self._all_of(where.parts, table, if_false, if_true)
-        return first, 1 - share, None
+        first, share, _, _ = self._all_of(where.parts, table, if_false, if_true)
+        return first, 1 - share, None, first
 
     def _all_of(self, parts: list[Filter], table: MetadataTable, if_true: int, if_false: int) -> Compiled:
+        """The part that lists the fewest rows lists them for all."""
+        first = if_true
         share = 1.0
         fewest: list[Run] | None = None
-        for part in reversed(parts):
-            if_true, part_share, runs = self._compile(part, table, if_true, if_false)
+        listing = 0
+        first_if_listed = first
+        for number in reversed(range(len(parts))):
+            first, part_share, runs, after_listing = self._compile(parts[number], table, first, if_false)
             share *= part_share
             if runs is not None and (fewest is None or _size(runs) < _size(fewest)):
                 fewest = runs
-        return if_true, share, fewest
+                listing = number
+                first_if_listed = after_listing
+        for part in reversed(parts[:listing]):
+            first_if_listed = self._compile(part, table, first_if_listed, if_false)[0]
+        return first, share, fewest, first_if_listed
 
     def _any_of(self, parts: list[Filter], table: MetadataTable, if_true: int, if_false: int) -> Compiled:
+        first = if_false
         failing = 1.0
         every: list[Run] | None = []
         for part in reversed(parts):
-            if_false, share, runs = self._compile(part, table, if_true, if_false)
+            first, share, runs, _ = self._compile(part, table, if_true, first)
             failing *= 1 - share
             every = None if every is None or runs is None else every + runs
-        return if_false, 1 - failing, every
+        return first, 1 - failing, every, first
 
     def _condition(self, condition: Condition, table: MetadataTable, if_true: int, if_false: int) -> Compiled:
         path, families = condition
@@ -121,50 +133,55 @@ class Selection:
             if (index := table.index(path, family)) is None:
                 continue
             terms = index.terms
+            offsets = index.offsets
+            numbers, starts, postings = index.addresses
             ranges = []
             for start, stop in spans:
                 low = bisect_left(terms, start)
                 high = bisect_left(terms, stop, low)
-                low -= not start  # the rows that lack the field
+                if not start:  # the rows that lack the field
+                    low = -1
                 if low < high:
                     ranges.append((low, high))
-            if not ranges:
-                continue
-            if_false = self._term_test(index, ranges, if_true, if_false)
-            for low, high in ranges:
-                first = index.offsets[low + 1]
-                last = index.offsets[high + 1]
-                runs.append((index.postings, index.addresses[2], first, last))
-                passing += last - first
-        return if_false, min(passing / table.count, 1.0), runs
+                    runs.append((index.postings, postings, offsets[low + 1], offsets[high + 1]))
+                    passing += offsets[high + 1] - offsets[low + 1]
+            if ranges:
+                low, high, marks = (*ranges[0], 0) if len(ranges) == 1 else self._marked(ranges)
+                self._kept.append(index)
+                self._tests += numbers, starts, low, high, marks, if_true, if_false
+                if_false = len(self._tests) - selection.TEST_WORDS
+        return if_false, min(passing / table.count, 1.0), runs, if_true
 
-    def _term_test(self, index: FieldIndex, ranges: list[tuple[int, int]], if_true: int, if_false: int) -> int:
-        low, high = ranges[0]
-        marks_address = 0
-        if len(ranges) > 1:
-            low = min(ranges)[0]
-            marks = np.zeros(len(index.terms) - low, bool)
-            for start, stop in ranges:
-                marks[start - low : stop - low] = True
-            high = len(index.terms)
-            marks_address = marks.ctypes.data
-            self._kept.append(marks)
-        self._kept.append(index)
-        place = len(self._tests)
-        self._tests += index.addresses[0], index.addresses[1], low, high, marks_address, if_true, if_false
-        return place
+    def _marked(self, ranges: list[tuple[int, int]]) -> tuple[int, int, int]:
+        """One range over all of them, and the address of a mark for each term in it."""
+        low = min(start for start, _ in ranges)
+        high = max(stop for _, stop in ranges)
+        marks = np.zeros(high - low, bool)
+        for start, stop in ranges:
+            marks[start - low : stop - low] = True
+        self._kept.append(marks)
+        return low, high, marks.ctypes.data
 
     def _among(self, among: Among, if_true: int, if_false: int) -> Compiled:
         segment = self._segment
         if (held := segment.find_live(among.ids, self._stamp)) is None:
-            return if_false, 0.0, []
+            return if_false, 0.0, [], if_false
         marks = np.zeros(segment.capacity, bool)
         marks[held[1]] = True
         self._kept.append(marks)
         place = len(self._tests)
         self._tests += 0, 0, 0, len(marks), marks.ctypes.data, if_true, if_false
         rows = np.flatnonzero(marks).astype(np.int32)
-        return place, len(rows) / segment.table.count, [_run_of(rows)]
+        return place, len(rows) / segment.table.count, [_run_of(rows)], if_true
+
+
+def _joined(runs: list[Run], extent: int) -> list[Run] | None:
+    """As one run, if that is worth the sorting."""
+    if not runs:
+        return [_NO_ROWS]
+    if _size(runs) > _JOINED_ROWS + _JOINED_SHARE * extent:
+        return None
+    return [_run_of(np.unique(np.concatenate([rows[first:last] for rows, _, first, last in runs])))]
 
 
 def _run_of(rows: Array) -> Run:

@@ -106,14 +106,14 @@ class Graph(Structure):
         return scan_nodes(arrays, model.quick.projector(), score_map, request.k)
 
     def listing_nanoseconds(self, arrays: Network) -> float | None:
-        return 12 + 0.07 * arrays.axes
+        return 20 + 0.14 * arrays.axes
 
     def efforts(self, arrays: Network, rows: int, k: int) -> Iterator[int]:
         least = max(k, _NARROWEST_BEAM)
         return geometric(least, max(min(4 * len(arrays.records), _WIDEST_BEAM), least))
 
     def nanoseconds(self, arrays: Network, work: Work, batch: int) -> float:
-        return 2000 + work.nodes * (85 + 0.12 * int(arrays.records.shape[1]) + 0.02 * work.nodes)
+        return 2000 + work.nodes * (140 + 0.23 * int(arrays.records.shape[1]) + 0.12 * work.nodes)
 
 
 def _encode(points: Points, coding: GraphCoding) -> tuple[Array, Array]:

@@ -14,7 +14,7 @@ from cbindex.kernels.shortlist import Shortlist
 from cbindex.kernels.structs import Struct
 
 _RUN = 512  # rows that pass the filter, then have their nodes looked up, and then are scored
-_LOOKAHEAD = 8
+_LOOKAHEAD = 12
 # A walk's effort has been measured; this has none, so it is generous. Only plausible candidates get a distance anyway.
 _KEPT_PER_HIT = 12
 _SPREADS = 3.0

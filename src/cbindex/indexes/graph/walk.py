@@ -172,6 +172,8 @@ def walk_beam(beam: Beam, found: Collector) -> None:
             _expand(beam, found, q, beam.trail[done], query, step)
             done += 1
             beam.stop_rule.update(done - skipped)
+            if found.is_hopeless(q):
+                break
             count = beam.take_up(count, min(done + _IN_FLIGHT, skipped + STRETCH * beam.width + 256))
         for place in range(count):
             beam.seen[beam.trail[place] >> 5] = 0
