@@ -17,8 +17,9 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 from oracle import DIM, check_knn, clustered, distances
 
 import cbindex
+from cbindex.collection.write import policy
 from cbindex.indexes import registry
-from cbindex.storage import transaction
+from cbindex.storage import staging, transaction
 
 fork = multiprocessing.get_context("fork")
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -34,9 +35,12 @@ class History(RuleBasedStateMachine):
         self.structure, self.folder = structure, tempfile.TemporaryDirectory()
         self.collection = cbindex.create(Path(self.folder.name) / "s.cbi", DIM)
         self.model = {}  # id -> row, in insertion order
+        self.marks = {}  # id -> the value that `update` gave it
+        self.reader = cbindex.open(self.collection.path, readonly=True)
 
     def teardown(self):
         self.collection.close()
+        self.reader.close()
         self.folder.cleanup()
 
     @rule(count=st.sampled_from([1, 40, 300]), seed=st.integers(0, 3))
@@ -50,12 +54,37 @@ class History(RuleBasedStateMachine):
     def upsert(self, first, count, seed):
         ids, rows = range(first, first + 2 * count, 2), clustered(count, seed=seed)
         self.collection.upsert(rows, ids)
+        self.marks = {key: mark for key, mark in self.marks.items() if key not in ids}
         self.model = {key: row for key, row in self.model.items() if key not in ids} | dict(zip(ids, rows, strict=True))
 
     @rule(first=st.integers(0, 400), step=st.sampled_from([1, 2, 9]))
     def delete(self, first, step):
         ids = range(first, first + 500, step)
         assert self.collection.delete(ids) == sum(self.model.pop(key, None) is not None for key in ids)
+
+    @rule(step=st.sampled_from([1, 3, 50]), mark=st.integers(0, 1))
+    def update(self, step, mark):
+        ids = list(self.model)[::step]
+        self.collection.update(ids, {"mark": mark})
+        self.marks |= dict.fromkeys(ids, mark)
+
+    @rule()
+    def delete_marked(self):
+        marked = [key for key in self.model if self.marks.get(key) == 1]
+        assert self.collection.delete(where={"mark": 1}) == len(marked)
+        self.model = {key: row for key, row in self.model.items() if key not in marked}
+
+    @rule(count=st.sampled_from([1, 300]))
+    def fail_a_transaction(self, count):
+        with pytest.raises(ZeroDivisionError), self.collection._folder.writing():
+            self.collection.delete(list(self.model)[::2])
+            self.collection.add(clustered(count))
+            self.collection.search(QUERIES)
+            raise ZeroDivisionError
+
+    @rule()
+    def wait(self):
+        self.collection.wait()
 
     @rule()
     def create_or_drop_index(self):
@@ -78,16 +107,22 @@ class History(RuleBasedStateMachine):
             hits = self.collection.search(QUERIES, 7, index=index)
             assert hits.exact
             check_knn(hits, distances(QUERIES, rows), list(self.model), 7)
+        check_knn(self.reader.search(QUERIES, 7), distances(QUERIES, rows), list(self.model), 7)
+        assert self.reader.ids({"mark": 0}).tolist() == [key for key in self.model if self.marks.get(key) == 0]
 
 
 @pytest.mark.parametrize("structure", [pytest.param(n, marks=[pytest.mark.exhaustive] * (n != "flat")) for n in EXACT])
-def test_any_history_agrees_with_a_plain_model(structure):
+def test_any_history_agrees_with_a_plain_model(structure, monkeypatch):
+    monkeypatch.setattr(policy, "_LOG_RECORDS", 4)  # so that the background thread is often at work
     run_state_machine_as_test(
-        lambda: History(structure), settings=settings(SEEDED, max_examples=6 * LONG, stateful_step_count=20)
+        lambda: History(structure), settings=settings(SEEDED, max_examples=6 * LONG, stateful_step_count=25)
     )
 
 
-def test_killed_writers_lose_nothing_acknowledged_and_show_nothing_partial(tmp_path, monkeypatch):
+@pytest.mark.parametrize("compacts", [False, True])
+def test_killed_writers_lose_nothing_acknowledged_and_show_nothing_partial(tmp_path, monkeypatch, compacts):
+    monkeypatch.setattr(policy, "_LOG_RECORDS", 6)  # so that kills land in flushes and merges
+    monkeypatch.setattr(staging, "_COMMIT_BYTES", 20_000)
     monkeypatch.setattr(transaction, "_STAGE_SIZE", 20_000)
     path, rows, acknowledged = tmp_path / "s.cbi", clustered(150), fork.RawValue("q", 0)
     cbindex.create(None, DIM).add(clustered(2500))  # so that children inherit compiled kernels
@@ -102,7 +137,7 @@ def test_killed_writers_lose_nothing_acknowledged_and_show_nothing_partial(tmp_p
                     store["vectors"].delete(range(150 * count - 3000, 150 * count - 2850))
                     store.blobs["count"] = b"%d" % count
                 acknowledged.value = count
-                if count % 5 == 0:
+                if compacts and count % 5 == 0:
                     store.compact()
 
     for delay in np.random.default_rng(0).uniform(0, 0.25, 10 * LONG):
@@ -120,7 +155,8 @@ def test_killed_writers_lose_nothing_acknowledged_and_show_nothing_partial(tmp_p
     with cbindex.Store(path) as store:
         assert store.check() == []
         store.drop("vectors")
-        assert store._folder.names(b"a/") == store._folder.names(b"s/") == []
+        store.compact()  # dropped arrays are otherwise erased only as their room is needed
+        assert store._folder.names(b"a/") == store._folder.names(b"s/") == store._folder.names(b"l/") == []
 
 
 def in_a_child(work):

@@ -219,6 +219,31 @@ def test_two_handles_do_not_repeat_each_others_work(path, monkeypatch):
         assert one.ids().tolist() == list(range(9000))
 
 
+def test_several_processes_write_while_one_reads(path, monkeypatch):
+    monkeypatch.setattr(policy, "_LOG_RECORDS", 10)
+    with cbindex.open(path) as collection:
+        collection.add(ROWS[:1500], metadata=[{"turn": 0}] * 1500)
+        collection.search(QUERIES, where={"turn": 0})
+
+        def write(first):
+            for turn in range(1, 61):
+                ids = first + (np.arange(40) + 37 * turn) % 500
+                collection.upsert(ROWS[ids], ids, [{"turn": -turn}] * 40)
+                collection.update(ids, {"turn": turn})
+            collection.close()
+
+        writers = [fork.Process(target=write, args=(first,)) for first in (0, 500, 1000)]
+        for writer in writers:
+            writer.start()
+        truth = distances(QUERIES, ROWS[:1500])
+        while any(writer.is_alive() for writer in writers):
+            np.testing.assert_allclose(collection.search(QUERIES).distances, np.sort(truth)[:, :10])
+            assert len(collection) == 1500
+        assert [writer.exitcode for writer in writers] == [0, 0, 0]
+        assert collection.count({"turn": {">": 0}}) == 1500
+        assert len(sizes(collection)) <= 12
+
+
 def test_a_writer_flushes_by_itself_when_nobody_else_can(path, monkeypatch):
     monkeypatch.setattr(time, "sleep", lambda _: None)
     with cbindex.open(path) as collection, collection._worker.held(cancel=True):
