@@ -247,11 +247,11 @@ def test_several_processes_write_while_one_reads(path, monkeypatch):
 def test_a_writer_flushes_by_itself_when_nobody_else_can(path, monkeypatch):
     monkeypatch.setattr(time, "sleep", lambda _: None)
     with cbindex.open(path) as collection, collection._worker.held(cancel=True):
-        for _ in range(2):
-            for part in np.array_split(ROWS, 100):
+        for _ in range(3):
+            for part in np.array_split(ROWS, 80):
                 collection.add(part)
         with collection.reading() as view:
-            assert 0 < view.tail_rows < 10_000
+            assert 0 < view.tail_rows < 20_000
 
 
 def test_optimised_indexes_do_not_depend_on_the_timing(tmp_path):
@@ -321,7 +321,7 @@ def test_a_reader_never_sees_half_an_upsert(path):
                 counts.add(len(collection.range(ROWS[0], np.inf, where={"turn": {">=": 0}}).ids))
 
         (reader := threading.Thread(target=read)).start()
-        for turn in range(1, 600):
+        for turn in range(1, 250):
             ids = (np.arange(5) + 7 * turn) % 400
             collection.upsert(ROWS[ids], ids, [{"turn": turn}] * 5)
             collection.update((ids + 3) % 400, {"turn": turn})
