@@ -79,6 +79,7 @@ class Inputs(Workspace):
         if kind not in self.opened:
             self.opened[kind] = self.kept(cbindex.Library(self.folder / kind))
             self.opened[kind].add(getattr(self, kind))
+            self.opened[kind].store.wait()
         return self.opened[kind]
 
     @cached_property

@@ -70,7 +70,7 @@ class Inputs(Workspace):
         """The wide rows with metadata, alone in a store."""
         store = self.kept(cbindex.Store(self.folder / "plain"))
         store.create("vectors", 64).add(self.wide[0], metadata=self.metadata)
-        store["vectors"].wait()
+        store.wait()
         return store
 
     @cached_property

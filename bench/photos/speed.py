@@ -81,7 +81,9 @@ def _add(store, paths):
         library.add(paths[:20])  # loads the kernels
     shutil.rmtree(store, ignore_errors=True)
     with cbindex.Library(store) as library:
-        first, again = _seconds(lambda: library.add(paths)), _seconds(lambda: library.add(paths))
+        first = _seconds(lambda: library.add(paths))
+        library.store.wait()
+        again = _seconds(lambda: library.add(paths))
     return first, again, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 

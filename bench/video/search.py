@@ -22,6 +22,7 @@ def library_of_copies(args):
     truth = edited_copies(args.data, args.cache, args.clips)
     library = Library(args.library)
     library.add([*truth, *(args.data / "edited_videos").glob("*.mp4")])
+    library.store.wait()
     return library, truth
 
 
@@ -189,6 +190,7 @@ def duplicates_speed(args):
     def timed(chosen):
         with Library() as library:
             library.add([path for group in chosen for path in group])
+            library.store.wait()
             began, began_cpu = time.perf_counter(), time.process_time()
             pairs = library.duplicates()
             return time.perf_counter() - began, time.process_time() - began_cpu, len(pairs)

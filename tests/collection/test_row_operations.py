@@ -141,3 +141,31 @@ def test_info_lists_the_fields(collection):
         "place": {"dict": 1},
         "ok": {"boolean": 1},
     }
+
+
+def test_a_paused_store_leaves_its_work_for_later():
+    rows = np.random.default_rng(0).normal(size=(300, 4))
+    with cbindex.Store() as store:
+        with store.paused():
+            for name in "ab":
+                collection = store.create(name, 4)
+                collection.add(rows)
+                collection.add(rows)
+            assert [store[name].info()["segments"] for name in "ab"] == [2, 2]
+        store.wait()
+        assert [store[name].info()["segments"] for name in "ab"] == [1, 1]
+
+
+def test_loading_is_searchable_meanwhile_and_atomic():
+    rows = np.random.default_rng(0).normal(size=(900, 4))
+    with cbindex.create(dim=4) as collection:
+        collection.create_index("flat")
+        with collection.loading():
+            collection.add(rows[:300])
+            collection.add(rows[300:600])
+            assert collection.search(rows[400], 1, index="flat").ids.tolist() == [400]
+        assert collection.info()["segments"] == 1 and collection.info()["bytes"]["flat"] > 0
+        with pytest.raises(cbindex.InputError), collection.loading():
+            collection.add(rows[600:])
+            collection.add([1.0])
+        assert len(collection) == 600

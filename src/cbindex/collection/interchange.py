@@ -27,7 +27,8 @@ def as_array(given: Any) -> Array:
             return np.array(list(map(as_array, given)))
         if not hasattr(given, "__dlpack__") or not (bits := _BfloatBits(given)).is_bfloat16:
             raise
-        return np.left_shift(np.from_dlpack(bits), 16, dtype=np.uint32).view(np.float32)
+        widened: Array = np.left_shift(np.from_dlpack(bits), 16, dtype=np.uint32)
+        return widened.view(np.float32)
     if array.dtype == object and array.size and array.shape[1:] in ((), (1,)) and any(map(_is_vector, array.flat)):
         rows = array.ravel().tolist()
         check_lengths(np.array([len(row) if _is_vector(row) else 0 for row in rows]))

@@ -115,6 +115,11 @@ class Store:
         with self._folder.writing():
             yield
 
+    def wait(self) -> None:
+        """`Collection.wait`, for all collections."""
+        for name in self.names:
+            self[name].wait()
+
     def paused(self) -> AbstractContextManager[None]:
         """No background work is done during the block. The job in hand is given up, and begun again afterwards."""
         return self._worker.held(cancel=True)

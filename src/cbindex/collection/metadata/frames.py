@@ -53,7 +53,7 @@ def _pandas_field(column: Any) -> Values:
         return date_field(column.dt.tz_convert(None).to_numpy(), utc=True)
     if column.dtype.kind == "f":  # beside its nulls, it may have NaN
         return _numpy_field(column.to_numpy(float, na_value=np.nan))
-    values = column.astype(object).tolist()  # straight to numpy, integers beside a gap would become floats
+    values: list[Any] = column.astype(object).tolist()  # numpy would make floats of integers beside a gap
     for row in np.flatnonzero(column.isna()).tolist():
         values[row] = ABSENT
     return values
@@ -79,7 +79,7 @@ def arrow_field(column: Any) -> Values:
 
 def _decoded(chunk: Any) -> Array:
     values = np.fromiter([*arrow_field(chunk.dictionary), ABSENT], object)
-    return values[np.asarray(chunk.indices.cast("int64").fill_null(-1))]
+    return values.take(np.asarray(chunk.indices.cast("int64").fill_null(-1)))
 
 
 def is_simple(kind: Any) -> bool:
