@@ -4,7 +4,7 @@ from functools import cache
 
 import cv2
 import numpy as np
-from scipy import fft
+import scipy  # it loads `fft` on first use, which spares most commands a fifth of a second
 
 from cbindex.arrays import Array
 from cbindex.errors import InputError
@@ -34,7 +34,7 @@ def gist(image: Array) -> Array:
     low_pass = np.exp2(-(across**2 + down**2) * _PADDED**2 / 16)
 
     def smoothed(pixels: Array) -> Array:
-        return np.asarray(fft.ifft2(fft.fft2(pixels) * low_pass).real)
+        return np.asarray(scipy.fft.ifft2(scipy.fft.fft2(pixels) * low_pass).real)
 
     brightness = np.log1p(_padded_grey(image))
     detail = brightness - smoothed(brightness)
@@ -56,9 +56,9 @@ def log_polar_invariant(image: Array) -> Array:
     square[top : top + height, left : left + width] = pixels - pixels.mean()
 
     window, columns, rows = _log_polar_grid()
-    spectrum = np.log1p(np.abs(fft.fftshift(fft.fft2(square * window))))
+    spectrum = np.log1p(np.abs(scipy.fft.fftshift(scipy.fft.fft2(square * window))))
     polar = cv2.remap(spectrum, columns, rows, cv2.INTER_LINEAR)  # a turn or a zoom now only shifts it
-    signature = np.abs(fft.fft2(polar))[:8, np.r_[:8, -8:0]].ravel()[1:]
+    signature = np.abs(scipy.fft.fft2(polar))[:8, np.r_[:8, -8:0]].ravel()[1:]
     return np.asarray(signature / max(float(np.linalg.norm(signature)), 1e-12), dtype=np.float32)
 
 
@@ -68,12 +68,12 @@ def _padded_grey(image: Array) -> Array:
 
 def _magnitudes(padded: Array, bank: Array) -> Array:
     """|response| of a padded picture to each filter of a bank of transfer functions: (filters, side, side)."""
-    return np.asarray(np.abs(fft.ifft2(fft.fft2(padded) * bank, overwrite_x=True)[_INSIDE]))
+    return np.asarray(np.abs(scipy.fft.ifft2(scipy.fft.fft2(padded) * bank, overwrite_x=True)[_INSIDE]))
 
 
 def _frequencies() -> tuple[Array, Array]:
     """Horizontal and vertical frequencies of a padded picture's DFT, in cycles per pixel."""
-    steps = fft.fftfreq(_PADDED).astype(np.float32)
+    steps = scipy.fft.fftfreq(_PADDED).astype(np.float32)
     return steps[None, :], steps[:, None]
 
 

@@ -31,6 +31,7 @@ _PARALLAX = 0.08  # pixels
 _UNLIKE = 0.08  # share of the blocks with detail
 _UNLIKE_BESIDE_CHANGES = 0.3  # more, since a caption also covers detail too faint to count as changed
 _NOISY = 2.5  # levels of usual error; drawn pages have less, and may differ in any number of places
+_RELIT = 4  # levels of typical coarse error, which compression cannot cause but a change of light can
 _BAR = 0.6  # share of the width or height from which a change is no thing that moved
 
 
@@ -50,7 +51,8 @@ def changes(overlay: Overlay, *, negative: bool) -> list[Box] | None:
         return [] if _are_equal(overlay) else None
     errors = _errors(ours, theirs, overlay.common, _BLOCK)
     changed = _outstanding(errors, alike, _FINE_MULTIPLE, _FINE_FLOOR)
-    for each in _coarse_errors(a, b, overlay.common):
+    coarse = _coarse_errors(a, b, overlay.common)
+    for each in coarse:
         changed |= _outstanding(each, alike, _COARSE_MULTIPLE, _COARSE_FLOOR)
 
     count, regions = cv2.connectedComponents(cv2.dilate(changed.view(np.uint8), np.ones((3, 3))))
@@ -62,6 +64,8 @@ def changes(overlay: Overlay, *, negative: bool) -> list[Box] | None:
     places = [changed & (regions == region) for region in range(1, count)]
     if usual > _NOISY and _have_moved(places, our_detail > their_detail):
         return None
+    if not places and np.median(coarse[0][alike]) > _RELIT:
+        places = [detailed]
     return [_box(each, overlay.origin) for each in places]
 
 
