@@ -310,6 +310,23 @@ def test_a_failed_transaction_leaves_no_trace_in_what_follows(path):
         assert collection.count({"a": 1}) == 299
 
 
+@pytest.mark.parametrize(("updated", "kinds"), [(range(9000, 9300), []), (range(300), ["flush", "complete"])])
+def test_updates_in_the_log_are_not_rewritten_for_ever(monkeypatch, updated, kinds):
+    monkeypatch.setattr(policy, "_MOST_AMENDMENTS", 280 if kinds else 4096)
+    with cbindex.Store() as store, store.paused():
+        collection = store.create("a", DIM, auto_index=False)
+        collection.add(ROWS[:9000])
+        collection.add(ROWS[9000:9500])
+        collection.update(updated, {"a": 1})
+        done = []
+        run = jobs.run
+        monkeypatch.setattr(jobs, "run", lambda *arguments: done.append(arguments[1].kind) or run(*arguments))
+        collection.wait()
+        collection.wait()
+        assert done == kinds
+        assert collection.ids({"a": 1}).tolist() == list(updated)
+
+
 def test_a_reader_never_sees_half_an_upsert(path):
     with cbindex.open(path) as collection:
         collection.add(ROWS[:400], metadata=[{"turn": 0}] * 400)

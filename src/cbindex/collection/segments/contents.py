@@ -20,6 +20,7 @@ class Progress(NamedTuple):
     rows: int  # live ones
     tail_rows: int
     touched: int  # rows that the log has deleted or updated
+    updated: int  # those of them that it has updated
     next_id: int
     text_ids: bool | None
     token: bytes  # of the write's record
@@ -37,7 +38,7 @@ class Contents:
         self.segments: tuple[Segment, ...] = tuple(self.stored)
         self.plans: dict[Any, Any] = {}  # of searches on these segments
         rows = sum(entry.rows - entry.deleted for entry in manifest.segments)
-        self.start = Progress(FIRST_STAMP, rows, 0, 0, manifest.next_id, manifest.text_ids, b"")
+        self.start = Progress(FIRST_STAMP, rows, 0, 0, 0, manifest.next_id, manifest.text_ids, b"")
         self._played: list[Progress] = []
         self._is_whole = True
         self._log_prefix = log_prefix(manifest)
@@ -77,10 +78,12 @@ class Contents:
                     segment.amendments.append(rows, [change.metadata[place] for place in places.tolist()], stamp)
                 else:
                     segment.delete(rows, stamp)
-        live = before.rows - (0 if change.kind == "update" else found)
+        amended = found if change.kind == "update" else 0
+        live = before.rows - (found - amended)
         touched = before.touched + found
+        updated = before.updated + amended
         if change.rows is None:
-            return Progress(stamp, live, before.tail_rows, touched, before.next_id, before.text_ids, token)
+            return Progress(stamp, live, before.tail_rows, touched, updated, before.next_id, before.text_ids, token)
         if self.tail is None or not self.tail.has_room(change.rows):
             self.tail = Tail(self.manifest.schema, self.metric, change.rows, change.ids, self.tail)
             self.segments = (*self.stored, self.tail)
@@ -88,4 +91,4 @@ class Contents:
         self.tail.append(change.rows, change.ids, change.metadata, stamp)
         text_ids = change.ids.dtype == object
         next_id = before.next_id if text_ids else max(before.next_id, max(change.ids.tolist()) + 1)
-        return Progress(stamp, live + len(change.ids), self.tail.count, touched, next_id, text_ids, token)
+        return Progress(stamp, live + len(change.ids), self.tail.count, touched, updated, next_id, text_ids, token)

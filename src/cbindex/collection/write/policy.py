@@ -100,6 +100,8 @@ def is_flush_due(view: View, pace: Pace) -> bool:
         return view.stamp > FIRST_STAMP
     if backlog(view) >= 1 or view.progress.touched >= max(_TOUCHED_SHARE * len(view), SEALED):
         return True
+    if view.progress.updated > _MOST_AMENDMENTS:
+        return True
     return pace is not FLOOD and view.tail_rows >= SEALED and view.tail_rows >= _tail_rows(view)
 
 
@@ -161,8 +163,9 @@ def _values(schema: Schema, segments: list[StoredSegment]) -> int:
 
 
 def is_much_amended(segment: Segment, pace: Pace) -> bool:
+    """Amendments in the log do not count: they would be played over the rewritten metadata again."""
     most = min(max(segment.capacity // 8, SEALED), _MOST_AMENDMENTS)
-    return len(segment.amendments.rows) > (0 if pace is OPTIMAL else most)
+    return segment.amendments.count(FIRST_STAMP) > (0 if pace is OPTIMAL else most)
 
 
 def wanted(view: View, rows: int, pace: Pace) -> list[str]:
