@@ -327,6 +327,18 @@ def test_updates_in_the_log_are_not_rewritten_for_ever(monkeypatch, updated, kin
         assert collection.ids({"a": 1}).tolist() == list(updated)
 
 
+def test_a_deletion_that_was_undone_does_not_reorder_a_merge():
+    with cbindex.Store() as store, store.paused():
+        collection = store.create("a", DIM, auto_index=False)
+        for part in np.array_split(ROWS[:900], 3):
+            collection.add(part)
+        with pytest.raises(ZeroDivisionError), store.transaction():
+            collection.delete(range(300, 600))
+            raise ZeroDivisionError
+        collection.wait()
+        assert collection.ids().tolist() == list(range(900))
+
+
 def test_a_reader_never_sees_half_an_upsert(path):
     with cbindex.open(path) as collection:
         collection.add(ROWS[:400], metadata=[{"turn": 0}] * 400)

@@ -3,6 +3,7 @@
 Writes carry rising *stamps*. A commit sees the deletions and amendments whose stamp is at most its own.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from copy import copy
 from typing import Any
@@ -82,6 +83,7 @@ class StoredSegment(Segment):
     def __init__(self, entry: SegmentEntry, manifest: Manifest, bundles: Bundles) -> None:
         super().__init__(entry.rows)
         self.entry = entry
+        self._deleted = [(0, 0)]  # a stamp, and how many rows are deleted from then on
         self._manifest = manifest
         self._read_from(bundles)
         if entry.deletions:
@@ -114,6 +116,15 @@ class StoredSegment(Segment):
         twin = copy(self)
         twin._read_from(bundles)
         return twin
+
+    def delete(self, rows: Array, stamp: int) -> None:
+        super().delete(rows, stamp)
+        self._deleted.append((stamp, self.deletions.count.item()))
+
+    def count_live(self, stamp: int) -> int:
+        """Unlike `deletions.count`, it leaves out later writes, which may never be committed."""
+        _, deleted = self._deleted[bisect_left(self._deleted, (stamp + 1,)) - 1]
+        return self.entry.rows - deleted
 
     def find_live(self, ids: Array, stamp: int) -> tuple[Array, Array] | None:
         if len(ids) == 1:

@@ -93,7 +93,7 @@ class _JobRunner:
             return []
         names = set(policy.wanted(self._then, rows, self._job.pace))
         for segment in self._job.segments:
-            if isinstance(segment, StoredSegment) and len(self._then.live(segment)) > _BULK_SHARE * rows:
+            if isinstance(segment, StoredSegment) and segment.count_live(self._then.stamp) > _BULK_SHARE * rows:
                 names.update(() if self._refit else segment.entry.built)
         return [name for name in self._then.manifest.indexes if name in names]
 

@@ -101,7 +101,7 @@ class Revision:
         entries = []
         for segment in now.contents.stored:
             entry = segment.entry
-            if segment.deletions.count[0] > entry.deleted:
+            if segment.count_live(now.stamp) < entry.rows - entry.deleted:
                 entry = self._with_deletions(entry, segment.are_live(slice(None), now.stamp))
             if segment.amendments.count(now.stamp) > segment.amendments.count(FIRST_STAMP):
                 entry = self._with_amendments(entry, segment.amendments.records(now.stamp))
