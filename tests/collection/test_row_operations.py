@@ -169,3 +169,17 @@ def test_loading_is_searchable_meanwhile_and_atomic():
             collection.add(rows[600:])
             collection.add([1.0])
         assert len(collection) == 600
+
+
+def test_small_writes_may_together_have_more_fields_than_one_may():
+    records = [{f"{row}/{field}": row for field in range(600)} for row in range(4)]
+    with cbindex.create(None, DIM) as collection:
+        collection.add(ROWS[0], metadata=records[0])
+        collection.add(ROWS[1], metadata=records[1])
+        assert collection.ids({"1/5": 1}).tolist() == [1]
+        collection.add(ROWS[2:4])
+        collection.update(2, records[2])
+        collection.update(3, records[3])
+        assert collection.ids({"3/5": 3}).tolist() == [3]
+        collection.optimize()
+        assert collection.metadata(range(4)) == records

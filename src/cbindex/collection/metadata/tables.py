@@ -2,14 +2,15 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import pairwise
+from functools import partial
+from itertools import chain, pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from cbindex.arrays import Array, from_json, to_json
-from cbindex.collection.metadata.columns import Column, columns_of
-from cbindex.collection.metadata.keys import Key
+from cbindex.collection.metadata.columns import Column, column_of
+from cbindex.collection.metadata.keys import ABSENT, Key
 from cbindex.collection.metadata.paths import column_at
 from cbindex.collection.metadata.postings import FieldIndex
 from cbindex.collection.metadata.terms import Family
@@ -149,18 +150,26 @@ class GrowingTable(MetadataTable):
         before = self.count
         self.records += records
         if len(records) <= before and (indexes := self._indexes.copy()):
-            columns = columns_of(records, len(records))
             for (path, family), (count, index) in indexes.items():
                 if count == before:
-                    later = family(column_at(path, columns.get, len(records)))
+                    later = family(_column_in(records, path))
                     if index or later:
                         index = (index or FieldIndex.blank(before)).extended(later or FieldIndex.blank(len(records)))
                     self._indexes[path, family] = len(self.records), index
         self.count = len(self.records)
 
     def columns(self, rows: Array) -> dict[str, Column]:
-        return columns_of([self.records[row] for row in rows.tolist()], len(rows))
+        """They come from many writes, so they may have more fields than one write may."""
+        records = [self.records[row] for row in rows.tolist()]
+        return {name: _field_in(records, name) for name in dict.fromkeys(chain.from_iterable(records))}
 
     def _column_at(self, path: str) -> Column:
-        count = self.count
-        return column_at(path, self.columns(np.arange(count)).get, count)
+        return _column_in(self.records[: self.count], path)
+
+
+def _column_in(records: list[dict[str, Any]], path: str) -> Column:
+    return column_at(path, partial(_field_in, records), len(records))
+
+
+def _field_in(records: list[dict[str, Any]], name: str) -> Column:
+    return column_of(name, [record.get(name, ABSENT) for record in records])
