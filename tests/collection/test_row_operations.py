@@ -183,3 +183,17 @@ def test_small_writes_may_together_have_more_fields_than_one_may():
         assert collection.ids({"3/5": 3}).tolist() == [3]
         collection.optimize()
         assert collection.metadata(range(4)) == records
+
+
+def test_metadata_that_could_not_be_read_back_is_refused():
+    value = 1
+    with cbindex.create(None, DIM) as collection:
+        for depth in range(1, 1000):
+            value = [value] if depth % 2 else {"a": value}
+            if depth == 100:
+                collection.add(ROWS[0], metadata={"deep": value, "wide": [[]] * 200})
+                assert collection.metadata(0)["deep"] == value
+            elif depth == 101 or depth > 850:
+                with pytest.raises(cbindex.InputError, match="'deep' of row 0 cannot be stored"):
+                    collection.add(ROWS[1], metadata={"deep": value})
+        assert len(collection) == 1

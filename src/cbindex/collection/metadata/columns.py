@@ -1,6 +1,7 @@
 """Metadata by column: each field is a sorted list of its distinct values, and a code per row."""
 
 import heapq
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,7 +13,7 @@ import numpy as np
 from cbindex import limits
 from cbindex.arrays import Array
 from cbindex.collection.metadata.frames import Values, fields_of, is_table
-from cbindex.collection.metadata.keys import ABSENT, UNSTORABLE, Key, key_of, plain, value_of
+from cbindex.collection.metadata.keys import ABSENT, NESTED, UNSTORABLE, Key, is_too_deep, key_of, plain, value_of
 from cbindex.errors import InputError
 
 _SCALARS = {bool, int, float, str, type(None), type(ABSENT)}
@@ -61,10 +62,10 @@ def columns_of(records: Any, count: int) -> dict[str, Column]:
     if not (is_list or (isinstance(records, np.ndarray) and records.ndim)) or len(records) != count:
         raise InputError(f"metadata must be a list with one dict per row, {count} in all, or a table")
     if not isinstance(records, Records):
-        return {name: column_of(name, values) for name, values in _by_field(records).items()}
+        return {name: _checked_column(name, values) for name, values in _by_field(records).items()}
     columns: dict[str, Column] = {}
     for name, values in records.fields.items():
-        column = column_of(name, values)
+        column = _checked_column(name, values)
         if column.keys:
             _check_name(name, int(np.argmax(column.codes >= 0)), len(columns))
             columns[name] = column
@@ -104,6 +105,16 @@ def _check_name(name: Any, row: int, earlier: int) -> None:
     if not isinstance(name, str) or name.startswith("$") or earlier == limits.METADATA_FIELDS:
         most = limits.METADATA_FIELDS
         raise InputError(f"row {row} has the field {name!r}; use at most {most} names, not starting with $")
+
+
+def _checked_column(name: str, values: Values) -> Column:
+    column = column_of(name, values)
+    for code in range(bisect_left(column.keys, (NESTED,)), len(column.keys)):
+        if is_too_deep(column.keys[code][1]):
+            row = np.argmax(column.codes == code)
+            why = f"it nests over {limits.METADATA_DEPTH} deep"
+            raise InputError(f"the field {name!r} of row {row} cannot be stored: {why}")
+    return column
 
 
 def column_of(name: str, values: Values) -> Column:

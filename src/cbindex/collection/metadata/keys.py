@@ -11,6 +11,7 @@ from uuid import UUID
 
 import numpy as np
 
+from cbindex import limits
 from cbindex.arrays import Array
 from cbindex.collection.metadata.dates import date_text, date_texts
 
@@ -55,6 +56,17 @@ def value_of(key: Key) -> Any:
     if kind == NESTED:
         return json.loads(value)
     return None if kind == NULL else value
+
+
+def is_too_deep(text: str) -> bool:
+    """Of the JSON of a list or a dict."""
+    if text.count("[") + text.count("{") <= limits.METADATA_DEPTH:
+        return False
+    level = [json.loads(text)]
+    for _ in range(limits.METADATA_DEPTH):
+        inner = (item for each in level for item in (each.values() if isinstance(each, dict) else each))
+        level = [item for item in inner if isinstance(item, list | dict)]
+    return bool(level)
 
 
 def count_types(keys: Sequence[Key], codes: Array) -> dict[str, int]:
