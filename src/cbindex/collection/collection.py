@@ -10,7 +10,7 @@ from uuid import UUID
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.collection.commits import Commits, DroppedError
+from cbindex.collection.commits import Commits
 from cbindex.collection.hits import Hits
 from cbindex.collection.metadata.filters import parse
 from cbindex.collection.scanning import RowPage, Scan
@@ -23,7 +23,7 @@ from cbindex.collection.write import policy
 from cbindex.collection.write.definitions import IndexWriter
 from cbindex.collection.write.worker import Worker
 from cbindex.collection.write.writer import Writer
-from cbindex.errors import InputError
+from cbindex.errors import InputError, StoreError
 from cbindex.interrupts import contextmanager
 from cbindex.storage.folder import Folder
 
@@ -286,8 +286,8 @@ class Collection:
         return result
 
     def _notify(self, rows: int) -> None:
-        """It also reads the new commit, so that the next search need not."""
-        with suppress(DroppedError), self.reading() as view:
+        """It also reads the new commit, so that the next search need not. A failure of that is not the write's."""
+        with suppress(StoreError), self.reading() as view:
             self._worker.notify(self._commits, self, view, rows)
 
     @contextmanager

@@ -103,14 +103,18 @@ class Commits:
         return view
 
     def _draft(self, pending: Transaction, snapshot: Snapshot) -> View:
+        def read(key: bytes) -> Array | None:
+            """From the pinned snapshot: a second pin would wait for a move of the map, which waits for the first."""
+            return pending.read(key) if pending.changes(key) else self.environment.read(snapshot, key)
+
         with self._playing:
             seen = self._drafted
             earlier = _view_in_same_map(seen, snapshot) if seen and seen.pending and seen.pending() is pending else None
-            if earlier is not None and not _still_logged(earlier, pending):  # a savepoint was undone
+            if earlier is not None and not _still_logged(earlier, read):  # a savepoint was undone
                 earlier = View(earlier.contents, earlier.contents.start)
             if earlier is None:
                 earlier = _view_in_same_map(self._committed, snapshot)
-            view = self._following(earlier, pending.read, partial(_drafted_array, self.environment))
+            view = self._following(earlier, read, partial(_drafted_array, self.environment))
             self._drafted = _Seen(snapshot, view, weakref.ref(pending))
         return view
 
@@ -159,10 +163,10 @@ def _played(view: View, read: ReadRecord) -> View | None:
     return view if progress is view.progress else View(contents, progress)
 
 
-def _still_logged(view: View, pending: Transaction) -> bool:
+def _still_logged(view: View, read: ReadRecord) -> bool:
     if view.stamp == FIRST_STAMP:
         return True
-    record = pending.read(view.contents.key_after(view.progress, -1))
+    record = read(view.contents.key_after(view.progress, -1))
     return record is not None and record[:TOKEN_BYTES].tobytes() == view.progress.token
 
 

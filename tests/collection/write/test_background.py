@@ -339,6 +339,15 @@ def test_a_deletion_that_was_undone_does_not_reorder_a_merge():
         assert collection.ids().tolist() == list(range(900))
 
 
+def test_a_committed_write_returns_though_the_store_is_closed_meanwhile(path, monkeypatch):
+    collection = cbindex.open(path)
+    notify = collection._notify
+    monkeypatch.setattr(collection, "_notify", lambda rows: collection.close() or notify(rows))
+    assert collection.add(ROWS[0]).tolist() == [0]
+    with cbindex.open(path) as collection:
+        assert len(collection) == 1
+
+
 def test_a_reader_never_sees_half_an_upsert(path):
     with cbindex.open(path) as collection:
         collection.add(ROWS[:400], metadata=[{"turn": 0}] * 400)

@@ -41,6 +41,7 @@ class Writer:
             rows, _ = view.schema.shaped(vectors, "row")
             ids = _new_ids(view, given_ids, len(rows))
             is_small = len(rows) < policy.SEALED and bytes_of(rows) <= _LOGGED_BYTES
+            cap = len(rows) if is_small else _row_cap(view, rows)
             held = [] if given_ids is None or (replacing and is_small) else view.locate(ids)
         if held and not replacing:
             row = min(part.places.min() for part in held)
@@ -52,15 +53,14 @@ class Writer:
         if held:
             self._log(view, Change("delete", ids[np.concatenate([part.places for part in held])]))
         if not is_small:
-            self._add_segments(view, rows, ids, columns_of(metadata, len(rows)))
+            self._add_segments(view, rows, ids, columns_of(metadata, len(rows)), cap)
         else:
             records = stored_records(metadata, len(rows))
             self._log(view, Change("upsert" if replacing else "add", ids, _checked(view, rows, 0), records))
         self.written = len(ids)
         return ids
 
-    def _add_segments(self, view: View, rows: Rows, ids: Array, columns: dict[str, Column]) -> None:
-        cap = policy.row_cap(view, len(rows.columns) / len(rows) if isinstance(rows, SparseRows) else 0)
+    def _add_segments(self, view: View, rows: Rows, ids: Array, columns: dict[str, Column], cap: int) -> None:
         for part in slices(len(rows), cap):
             fields = {name: column[part] for name, column in columns.items()}
             self.flush(Batch(narrowed(_checked(view, rows[part], part.start)), ids[part], fields))
@@ -104,6 +104,11 @@ class Writer:
             assert stage is not None
             is_done = jobs.run(self._commits, job, stage, incoming)
             assert is_done, "nothing can overtake a job that has the write lock"
+
+
+def _row_cap(view: View, rows: Rows) -> int:
+    """It reads the segments in place, so the view must be pinned."""
+    return policy.row_cap(view, len(rows.columns) / len(rows) if isinstance(rows, SparseRows) else 0)
 
 
 def _checked(view: View, rows: Rows, first: int) -> Rows:
