@@ -141,7 +141,7 @@ class Commits:
 
 
 def _drafted_array(environment: Environment, bundle: str, name: str) -> Array:
-    pending = transaction.current(environment)
+    pending = environment.writer  # the threads that share a search are not in the transaction themselves
     if pending is not None and pending.has_written(bundle):
         return transaction.copied(environment, bundle, name)
     return environment.view(bundle, name)

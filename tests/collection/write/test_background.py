@@ -348,6 +348,27 @@ def test_a_committed_write_returns_though_the_store_is_closed_meanwhile(path, mo
         assert len(collection) == 1
 
 
+def test_a_search_in_a_transaction_reads_its_new_index_on_every_thread(path):
+    with cbindex.Store(path) as store, store.transaction():
+        collection = store["vectors"]
+        collection.add(ROWS[:600])
+        collection.create_index("ivf", name="own")
+        slow = {"a": list(range(100_000))}  # so that another thread is the first to need the index
+        hits = collection.search(ROWS[:3], 1, where=[{"$not": slow}, None, None], index="own", probes=4, threads=3)
+        assert hits.ids.ravel().tolist() == [0, 1, 2]
+
+
+def test_compaction_goes_on_after_it_has_replaced_a_model():
+    with cbindex.Store() as store, store.paused():
+        collection = store.create("a", DIM, auto_graph=False)
+        for part in ROWS[:4500], ROWS[4500:9000], ROWS[9000:9300]:
+            collection.add(part)
+        collection.wait()
+        collection.delete([0, 9000])
+        store.compact()
+        assert sizes(collection) == [8999, 299]
+
+
 def test_a_reader_never_sees_half_an_upsert(path):
     with cbindex.open(path) as collection:
         collection.add(ROWS[:400], metadata=[{"turn": 0}] * 400)

@@ -109,9 +109,10 @@ def flush(view: View, pace: Pace, indexed: bool = True) -> Job:
     return Job("flush", view, view.segments[len(view.contents.stored) :], pace, indexed)
 
 
-def purges(view: View) -> list[Job]:
-    """What drops every deleted row, once the log is flushed."""
-    return [Job("merge", view, [segment], CLOSING) for segment in view.contents.stored if segment.entry.deleted]
+def purge(view: View) -> Job | None:
+    """What drops the deleted rows of the first segment that has any, once the log is flushed."""
+    segment = next((segment for segment in view.contents.stored if segment.entry.deleted), None)
+    return None if segment is None else Job("merge", view, [segment], CLOSING)
 
 
 def due_jobs(view: View, pace: Pace, first: int = 0) -> Iterator[Job]:

@@ -96,7 +96,7 @@ class Writer:
     def purge(self) -> None:
         """Rewrite the segments that hold deleted rows."""
         self.flush()
-        for job in policy.purges(self._commits.outline()):
+        while job := policy.purge(self._commits.outline()):  # each may replace a model that the next would use
             self._run(job)
 
     def _run(self, job: policy.Job, incoming: Batch | None = None) -> None:
