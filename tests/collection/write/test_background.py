@@ -1,6 +1,7 @@
 """Background work is invisible but for its CPU."""
 
 import multiprocessing
+import signal
 import subprocess
 import sys
 import threading
@@ -142,7 +143,7 @@ def test_closing_gives_up_a_job_and_leaves_no_garbage(path, monkeypatch):
         collection.add(ROWS[:1000])
         collection.add(ROWS[1000:2000])
         assert gate.reached.wait(300)
-    assert "cbindex-worker" not in [thread.name for thread in threading.enumerate()]
+    until(lambda: "cbindex-worker" not in [thread.name for thread in threading.enumerate()])
     with cbindex.Store(path) as store:
         assert sizes(store["vectors"]) == [2000]
         assert store._folder.names(values.STAGED) == []
@@ -367,6 +368,33 @@ def test_compaction_goes_on_after_it_has_replaced_a_model():
         collection.delete([0, 9000])
         store.compact()
         assert sizes(collection) == [8999, 299]
+
+
+def test_background_work_goes_on_after_a_ctrl_c_as_it_starts(path, monkeypatch):
+    def interrupted(_):
+        raise KeyboardInterrupt
+
+    with cbindex.open(path) as collection:
+        collection.add(ROWS[:1000])
+        with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+            patched.setattr(threading.Thread, "start", interrupted)
+            collection.add(ROWS[1000:2000])
+        collection.add(ROWS[2000:3000])
+        until(lambda: sizes(collection) == [3000])
+
+
+def test_a_job_is_still_waited_for_after_a_ctrl_c_in_wait(path, monkeypatch):
+    gate = Gate(monkeypatch, "merge")
+    with cbindex.Store(path) as store:
+        collection = store["vectors"]
+        collection.add(ROWS[:1000])
+        collection.add(ROWS[1000:2000])
+        assert gate.reached.wait(300)
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.1, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
+            collection.wait()
+        with store.paused():
+            assert not store._folder.environment.locks.stage.is_held()
 
 
 def test_a_reader_never_sees_half_an_upsert(path):

@@ -53,9 +53,9 @@ class Worker:
         self._all.add(self)
 
     def _reset(self) -> None:
-        self._lock = threading.Lock()  # guards the next three
+        self._running = threading.Lock()  # held by the thread. `join` would forget one that a Ctrl-C interrupts
+        self._lock = threading.Lock()  # guards the next two
         self._watched: dict[str, _Watched] = {}  # the collections that may need work
-        self._thread: threading.Thread | None = None
         self._holds = 0  # of threads that do its work themselves
         self._judged: dict[str, weakref.ref[Contents]] = {}  # until its log is long, no write makes more work there
         self._lagging: dict[str, bool] = {}  # as of each collection's last write
@@ -87,12 +87,11 @@ class Worker:
             self._start()
 
     def _start(self) -> None:
-        if self._thread is None and self._watched and not self._holds:
-            self._cancelled = threading.Event()
-            self._thread = threading.Thread(target=self._work, name="cbindex-worker", daemon=True)
+        """Should it start a second thread, that waits for the first."""
+        if self._watched and not self._holds and not self._running.locked():
             with suppress(RuntimeError):  # Python is exiting
-                self._thread.start()
                 atexit.register(self._exit)
+                threading.Thread(target=self._work, name="cbindex-worker", daemon=True).start()
 
     def slow_down(self, commits: Commits) -> bool:
         """Hold a writer back by as much as the work lags. Returns True if it should flush the log itself."""
@@ -125,6 +124,17 @@ class Worker:
         return policy.FLOOD if self._rows_a_second(now) > _FLOOD_ROWS and not view.plans else policy.STEADY
 
     def _work(self) -> None:
+        with self._running:
+            with self._lock:
+                if not self._holds:
+                    self._cancelled.clear()
+            self._do_jobs()
+        with self._lock:
+            if not self._watched:
+                atexit.unregister(self._exit)
+            self._start()
+
+    def _do_jobs(self) -> None:
         try:
             while not self._holds and self._watched:
                 self._woken.clear()
@@ -136,10 +146,6 @@ class Worker:
             self._failure = failure
             self._watched = {}
             self._judged = {}
-        with self._lock:
-            self._thread = None
-            atexit.unregister(self._exit)
-            self._start()
 
     def _due(self, pace: Pace | None, outer: Job | None = None) -> Iterator[tuple[_Watched, Job]]:
         """The most urgent job of each collection. During an `outer` one, only small jobs on other segments."""
@@ -202,13 +208,12 @@ class Worker:
         """Keep the thread from running during the block. Its job is waited for, or with `cancel` given up."""
         with self._lock:
             self._holds += 1
-            thread = self._thread
         try:
             if cancel or transaction.current(self._folder.environment):  # it may be waiting for this transaction
                 self._cancelled.set()
             self._woken.set()
-            if thread is not None and thread.is_alive():
-                thread.join()
+            with self._running:
+                pass
             yield
         finally:
             with self._lock:
@@ -237,6 +242,7 @@ class Worker:
         """Give up the job in hand, and do only what should not be left to the next writer."""
         with self.held(cancel=True):
             watched, self._watched = self._watched, {}
+            atexit.unregister(self._exit)
             environment = self._folder.environment
             try:
                 self.raise_failure()
