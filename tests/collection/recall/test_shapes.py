@@ -70,6 +70,23 @@ def test_a_fifth_of_the_rows_are_one_near_the_middle():
     check(*hub(np.random.default_rng(0), 0.2))
 
 
+def test_a_hub_that_only_real_queries_have_among_their_hits():
+    def unit_rows(images, each):
+        """Each image has a part of its own, which keeps its rows together and far from those of the others."""
+        falling = 1 / np.sqrt(np.arange(1, 257))
+        rows = np.repeat(random.normal(size=(images, 256)), each, axis=0) + 0.6 * random.normal(
+            size=(images * each, 256)
+        )
+        return rows * falling / np.linalg.norm(rows * falling, axis=1, keepdims=True)
+
+    random = np.random.default_rng(0)
+    rows = unit_rows(ROWS // 20, 20)
+    queries = unit_rows(QUERIES, 1)
+    rows[::5] = 0
+    assert 0.1 < (distances(queries, rows).argmin(axis=1) == 0).mean() < 0.9
+    check(rows, queries)
+
+
 SHAPES = st.one_of(
     st.tuples(st.just(bursts), st.integers(3, 2000)),
     st.tuples(st.just(hub), st.floats(0.01, 0.6)),

@@ -33,7 +33,7 @@ class Measurement:
     """How much siblings help is gauged once, on `gauge`, or else on each index."""
 
     def __init__(self, sample: QuerySample, gauge: SegmentIndex | None) -> None:
-        self._sample = sample
+        self.sample = sample
         self._gauge = gauge
         self._ks = [k for k in _KS if k == 1 or 4 * k <= sample.count]
         self._trials: dict[bool, list[RecallTrial]] = {}
@@ -45,17 +45,17 @@ class Measurement:
         ladders = [self._climb(index, trial, _FULL) for trial in self._trials[siblings_hidden]]
         steps = max(map(len, ladders))
         table = np.stack([np.pad(ladder, ((0, steps - len(ladder)), (0, 0)), "edge") for ladder in ladders])
-        if self._sample.is_narrow:
+        if self.sample.is_narrow:
             table[..., 0] *= _NARROW_TRUST
         return Calibration(np.array(self._ks), table, self._margins(index))
 
     def _trial(self, k: int, siblings_hidden: bool, spare: int = 0) -> RecallTrial:
-        count = max(round(_KS[k].share * len(self._sample)), _FEWEST_QUERIES)
-        return self._sample.trial(k, count, siblings_hidden, spare)
+        count = max(round(_KS[k].share * len(self.sample)), _FEWEST_QUERIES)
+        return self.sample.trial(k, count, siblings_hidden, spare)
 
     def _margins(self, index: SegmentIndex) -> Array:
         margin = np.ones(len(MARGIN_RECALLS))
-        if not self._sample.are_stored:
+        if not self.sample.are_stored:
             return np.tile(margin, (len(self._ks), 1))
         if (power := index.structure.margin_power) is not None:
             ratios = self._sibling_ratios(index) if self._gauged is None else self._gauged
@@ -82,11 +82,11 @@ class Measurement:
         structure = index.structure
         k = trial.k
         bounds = trial.bounds + 1e-9 * np.abs(trial.bounds)
-        ask = partial(self._sample.ask, k=k + trial.spare, hidden=trial.hidden)
+        ask = partial(self.sample.ask, k=k + trial.spare, hidden=trial.hidden)
         recalls = np.zeros(len(bounds))
         stalled = 0
         ladder = []
-        for effort in structure.efforts(index.arrays, self._sample.count, k):
+        for effort in structure.efforts(index.arrays, self.sample.count, k):
             asked = np.flatnonzero(recalls < 1)
             before = recalls.mean()
             search = dataclasses.replace(structure.Search(), **{structure.effort or "": effort})
@@ -94,13 +94,13 @@ class Measurement:
             recalls[asked] = np.maximum(recalls[asked], (distances[:, :k] <= bounds[asked, None]).mean(axis=1))
             ladder.append([recalls.mean() - self._doubt(recalls, k), effort, *(work / len(asked))])
             stalled = stalled + 1 if 0.9 < recalls.mean() <= before else 0
-            is_futile = stalled == _STALLED_STEPS or work[1] / len(asked) > _MOST_REFINED * self._sample.count
+            is_futile = stalled == _STALLED_STEPS or work[1] / len(asked) > _MOST_REFINED * self.sample.count
             if recalls.mean() >= enough or is_futile:
                 break
         return np.array(ladder)
 
     def _doubt(self, recalls: Array, k: int) -> float:
         """The standard error of their mean. Real queries get no margin, and a burst is found whole or not at all."""
-        if self._sample.are_stored and not self._sample.has_bursts:
+        if self.sample.are_stored and not self.sample.has_bursts:
             return 0.0
         return float(np.sqrt((recalls.var() + 1 / (k * len(recalls))) / len(recalls)))

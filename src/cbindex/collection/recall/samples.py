@@ -28,6 +28,10 @@ _LONGEST_BURST = 8192
 _BURST_GAP = 1.25  # a burst ends where distances grow this much within an eighth more rows
 _QUERIES_PER_BURST = 4  # more would tell nothing new
 _FEWEST_BURSTS = 100
+_BURST_SPREAD = 1.005  # the least ratio of a burst's farthest row to its median
+_HUB_REACH = 0.05  # times that of an ordinary row's neighbours
+_MOST_HUBS = 6  # each costs every query a distance
+_HUB_ROWS = 12  # are kept of each, in case the first are deleted or filtered out
 _CHUNK = 150
 
 
@@ -71,7 +75,9 @@ class QuerySample:
         self._siblings = min(_SIBLINGS, len(rows) // 16)
         self._nearest = self._ask_exactly(np.arange(len(queries)), 2 * self._siblings + _KNOWN)
         self._bursts = np.zeros(len(queries), np.int64)
+        self.hubs: list[list[int]] = []
         if self.are_stored:
+            self._find_hubs()
             self._find_bursts()
 
     def __len__(self) -> int:
@@ -90,6 +96,19 @@ class QuerySample:
     def _ask_exactly(self, asked: Array, k: int) -> SampleHits:
         return self.ask(self._exact, min(k, self.count), asked, np.empty((len(self), 0), np.int32))
 
+    def _find_hubs(self) -> None:
+        """All the neighbours of a hub's row lie next to it. As a query it says nothing about others, so it goes."""
+        reaches = self._spans(self._nearest.distances)[:, -1]
+        is_dense = reaches <= _HUB_REACH * np.quantile(reaches, 0.9)
+        copies = self._nearest.rows[is_dense, :_HUB_ROWS]
+        _, firsts, counts = np.unique(copies.min(axis=1, initial=_NO_ROW), return_index=True, return_counts=True)
+        self.hubs = copies[firsts[np.argsort(-counts, kind="stable")[:_MOST_HUBS]]].tolist()
+        telling = np.flatnonzero(~is_dense)
+        if 4 * len(telling) > len(self):
+            rows, distances, work = self._nearest
+            self._queries = self._queries[telling]
+            self._nearest = SampleHits(rows[telling], distances[telling], work)
+
     def _find_bursts(self) -> None:
         # A burst longer than the rows seen so far makes them all near, so the pilots lean to queries with near rows.
         by_reach = np.argsort(self._spans(self._nearest.distances)[:, -1], kind="stable")
@@ -100,14 +119,6 @@ class QuerySample:
             self._nearest = self._ask_exactly(np.arange(len(self)), sizes.max() * 5 // 4 + self._siblings + _KNOWN)
         depth = self._nearest.rows.shape[1]
         self._bursts = self._burst_sizes(self._nearest.distances).clip(max=max(depth - self._siblings - _KNOWN, 1))
-        # A row with yet more copies finds them at no cost, and says nothing about other queries.
-        telling = np.flatnonzero(self._nearest.distances[:, -1] > self._nearest.distances[:, 0])
-        if 4 * len(telling) > len(self):
-            self._queries = self._queries[telling]
-            self._bursts = self._bursts[telling]
-            self._nearest = SampleHits(
-                self._nearest.rows[telling], self._nearest.distances[telling], self._nearest.work
-            )
 
     def _spans(self, distances: Array) -> Array:
         """Ascending distances as lengths, counted from the nearest."""
@@ -120,6 +131,8 @@ class QuerySample:
         sizes = np.arange(1, spans.shape[1])
         beyond = np.minimum(sizes + sizes // 8, spans.shape[1] - 1)
         is_gap = spans[:, beyond] > _BURST_GAP * spans[:, sizes - 1]
+        # Rows that are all just as far away are a hub nearby, and no copies of the query.
+        is_gap &= (sizes <= _SIBLINGS) | (spans[:, sizes - 1] >= _BURST_SPREAD * spans[:, sizes // 2])
         return np.max(is_gap * sizes, axis=1, initial=1)  # type: ignore[no-any-return]
 
     def trial(self, k: int, count: int, siblings_hidden: bool = False, spare: int = 0) -> RecallTrial:

@@ -103,6 +103,7 @@ def _search_segment(program: Program, number: int, tail_rows: int, filters: int)
     tally[collector.EXTENT] = tail_rows if steps[number, ROW_COUNT] < 0 else steps[number, ROW_COUNT]
     tally[collector.FILTER] = filters
     tally[collector.RESTRICTED] = filters | word(steps[number, DELETED], 0) | program.queries.hidden.shape[1]
+    walk = WALK
     if filters:
         passing = word(filters, selection.ESTIMATE)
         tested = word(filters, selection.LISTED_COUNT)
@@ -110,15 +111,13 @@ def _search_segment(program: Program, number: int, tail_rows: int, filters: int)
             _call(steps, number, LISTED_SCAN)
             return
         if passing + tested // _TESTS_PER_CODE <= steps[number, LISTING_LIMIT]:
-            tally[collector.APPROXIMATE] = 1
-            _call(steps, number, LISTING)
-            return
-    tally[collector.APPROXIMATE] |= steps[number, IS_APPROXIMATE]
-    for q in range(tally[collector.SIZE] if tally[collector.RESTRICTED] else 0):
+            walk = LISTING
+    tally[collector.APPROXIMATE] |= steps[number, IS_APPROXIMATE] | (walk == LISTING)
+    for q in range(tally[collector.SIZE]):
         program.refusals.admitted[q] = 0
         program.refusals.refused[q] = 0
-    _call(steps, number, WALK)
-    if tally[collector.RESTRICTED] and steps[number, WEIGHING]:
+    _call(steps, number, walk)
+    if steps[number, WEIGHING]:
         _call(steps, number, WEIGHING)
 
 

@@ -105,6 +105,7 @@ class _SegmentPlanner:
         walks = WalkPool(lambda _: scan(), self._rows) if choice.on is None else choice.on.walks(choice.search)
         exact = choice.on is None or choice.on.structure.is_exact(choice.search)
         step = _step(self._segment, walks, exact=exact, share=self._share if choice.calibrated else None)
+        step = dataclasses.replace(step, hubs=choice.on.hubs if choice.on else ())
         if name and choice.on is not None:
             return dataclasses.replace(step, scan_limit=_FEW_ROWS)
         return self._with_lists(step, choice.nanoseconds * (_WALK_RISK if choice.calibrated else 1))

@@ -12,6 +12,7 @@ from cbindex.collection.schema import Rows, Schema, complaint
 from cbindex.collection.search import driver
 from cbindex.collection.search.demand import Demand, weigh_demand
 from cbindex.collection.search.measuring import Asked, holds_bytes, measure_for
+from cbindex.collection.segments.manifest import Hubs
 from cbindex.collection.segments.rows import Chunks
 from cbindex.collection.segments.walks import WalkPool
 from cbindex.errors import InputError
@@ -47,6 +48,7 @@ class Step:
     walks: WalkPool
     exact: bool
     share: float | None = None  # of admitted rows, if its effort was chosen for a recall at that share
+    hubs: Hubs = ()
     scan_limit: int = 0  # a filter that passes no more rows has them scanned instead,
     listing: WalkPool | None = None
     listing_limit: int = -1  # and one that passes no more than this has them searched by the listing
@@ -131,7 +133,8 @@ class Workspace:
             words = table[number]
             self._put(self._borrow(step.walks), collector, words[driver.WALK :])
             if step.share is not None:
-                weighing = Walk(weigh_demand, Demand(step.share, tolerance, self.demands))
+                hubs = np.array(step.hubs, np.int32, ndmin=2)
+                weighing = Walk(weigh_demand, Demand(step.share, tolerance, hubs, self.demands))
                 self._put(weighing, collector, words[driver.WEIGHING :])
             words[driver.COLLECTOR] = collector.address
             words[driver.ROW_COUNT] = -1 if step.grows else step.rows.count

@@ -1,7 +1,8 @@
 """A collection's manifest: the one small record that says which bundles of arrays make it up."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 from cbindex.arrays import Array, from_json, to_json
 from cbindex.collection.schema import Schema
@@ -13,6 +14,8 @@ from cbindex.metrics.metric import Metric
 AUTOMATIC = "auto:"  # starts the name of an index that the engine keeps for itself
 _STORED_NAMES = {"deleted": "dead", "deletions": "graves"}  # of a segment's fields
 
+Hubs: TypeAlias = Sequence[Sequence[int]]  # for each row with very many copies, some of them
+
 
 @dataclass(frozen=True)
 class Built:
@@ -23,6 +26,7 @@ class Built:
     calibration: str | None
     version: int = 1  # of its structure. An index of another version is never read
     repeatable: bool = False  # it follows from the segment's rows alone, as its model was fitted on no others
+    hubs: Hubs = ()
 
 
 @dataclass(frozen=True)

@@ -144,7 +144,9 @@ class StoredSegment(Segment):
             arrays = bundles.struct(structure.Arrays, built.arrays)
             model = bundles.struct(structure.Model, built.model) if structure.Model and built.model else None
             calibration = bundles.struct(Calibration, built.calibration) if built.calibration else None
-            return SegmentIndex(structure, arrays, model, self.entry.rows, calibration)
+            index = SegmentIndex(structure, arrays, model, self.entry.rows, calibration)
+            index.hubs = built.hubs
+            return index
 
         return bundles.load(make, SegmentIndex, built.arrays, built.calibration)
 

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from cbindex.collection.recall.calibration import Calibration
+from cbindex.collection.segments.manifest import Hubs
 from cbindex.indexes.structure import Request, Structure, Walk
 from cbindex.lazy import cached_property
 from cbindex.metrics.metric import Metric
@@ -48,6 +49,7 @@ class SegmentIndex:
         self.arrays = arrays
         self.model = model
         self.calibration = calibration
+        self.hubs: Hubs = ()
         self._rows = rows
         self._shared: dict[Metric, dict[str, Any]] = {}
         self._pools: dict[Any, WalkPool] = {}

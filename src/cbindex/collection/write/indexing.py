@@ -109,7 +109,7 @@ class Indexer:
             if 2 * len(self._points) >= entry.fitted_rows or entry.version != version:
                 self.models[name] = replace(entry, model=model, fitted_rows=len(self._points), version=version)
         arrays = self._writer.write_bundle(index.arrays.flatten())
-        return Built(arrays, model, self._store_calibration(index), version, repeatable=shared_model is None)
+        return Built(arrays, model, self._store_calibration(index), version, shared_model is None, index.hubs)
 
     def _store_calibration(self, index: SegmentIndex) -> str | None:
         return None if index.calibration is None else self._writer.write_bundle(index.calibration.flatten())
@@ -122,7 +122,7 @@ class Indexer:
             if self._manifest.indexes[name].recipe().effort is not None:
                 index = self._segment.index(name)
                 self._calibrate(name, index)
-                built[name] = replace(old, calibration=self._store_calibration(index))
+                built[name] = replace(old, calibration=self._store_calibration(index), hubs=index.hubs)
         return built
 
     def _calibrate(self, name: str, index: SegmentIndex) -> None:
@@ -131,6 +131,7 @@ class Indexer:
             self._exact = index
         if index.structure.effort is not None and not (is_automatic and len(self._points) < _CALIBRATED_ROWS):
             index.calibration = self._measurement.calibrate(index)
+            index.hubs = self._measurement.sample.hubs
 
     @cached_property
     def _measurement(self) -> Measurement:
