@@ -117,7 +117,7 @@ class CbindexHttp(Cbindex):
         self._post("delete", ids=[key])
 
     def search(self, query, recall, where):
-        return self._post("search", vectors=[query.tolist()], k=K, recall=recall)["results"][0]["ids"]
+        return self._post("search", vectors=[query.tolist()], k=K, recall=recall)["ids"][0]
 
     def close(self):
         self.stack.close()

@@ -152,4 +152,7 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as scratch, cbindex.Store() as made:
             fill(made, Path(scratch))
             made.compact()
+            if kind == "vectors":  # so that it has a log too; this changes no value
+                made["dense"].update("r5", {"n": 5})
+                made["bits"].upsert(ROWS[-1:].astype(np.uint8), [len(ROWS) - 1])
             (STORES / f"{kind}-{FORMAT_VERSION}.xz").write_bytes(lzma.compress((made.path / "data.mdb").read_bytes()))

@@ -18,7 +18,8 @@ class Refusals(Struct):
 
     @classmethod
     def empty(cls, capacity: int) -> "Refusals":
-        return cls(*np.zeros((2, capacity), np.int32), np.zeros((capacity, _SAMPLED), np.int32))
+        admitted, refused = np.zeros((2, capacity), np.int32)
+        return cls(admitted, refused, np.zeros((capacity, _SAMPLED), np.int32))
 
     @inline
     def note(self, q: int, row: int, is_admitted: bool) -> None:

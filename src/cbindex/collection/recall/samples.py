@@ -85,7 +85,7 @@ class QuerySample:
 
     @property
     def has_bursts(self) -> bool:
-        return bool(np.median(self._bursts) > 1)
+        return bool(np.median(self._bursts) >= _KNOWN // 2)
 
     @property
     def is_narrow(self) -> bool:

@@ -113,7 +113,7 @@ class Graph(Structure):
         return geometric(least, max(min(4 * len(arrays.records), _WIDEST_BEAM), least))
 
     def nanoseconds(self, arrays: Network, work: Work, batch: int) -> float:
-        return 2000 + work.nodes * (140 + 0.23 * int(arrays.records.shape[1]) + 0.12 * work.nodes)
+        return 2000 + work.nodes * (60 + 0.24 * int(arrays.records.shape[1]) + 0.12 * work.nodes)
 
 
 def _encode(points: Points, coding: GraphCoding) -> tuple[Array, Array]:
