@@ -127,6 +127,7 @@ def main():
     ]
     given = {name: values.tolist() for name, values in fields.items()}
     given["tags"] = [[f"t{tag}" for tag in tags] for tags in given["tags"]]
+    stores.compile_kernels(rows)
     for contender in options.only:
         with TemporaryDirectory() as folder:
             store = CONTENDERS[contender](Path(folder), rows, given)

@@ -269,6 +269,17 @@ def _zvec():
     return zvec
 
 
+def compile_kernels(rows):
+    """So that no timing includes it."""
+    with cbindex.create(None, rows.shape[1]) as collection:
+        collection.add(rows[:5000])
+        for count in 1, 100, 300:
+            collection.optimize() if count == 1 else collection.delete(count)
+            collection.add(rows[:count])
+            for recall in None, 0.95:
+                collection.search(rows[0], recall=recall, where={"owner": None})
+
+
 def records(fields, part):
     columns = (values[part] for values in fields.values())
     return [dict(zip(fields, values, strict=True)) for values in zip(*columns, strict=True)]

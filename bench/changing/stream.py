@@ -111,12 +111,12 @@ def window(rows, queries, count, _):
 
 
 def spread(seconds):
-    return "".join(f"{1e6 * value:9,.0f}" for value in np.percentile(seconds or [np.nan], [50, 99, 100]))
+    return "".join(f"{1e6 * value:10,.0f}" for value in np.percentile(seconds or [np.nan], [50, 99, 100]))
 
 
 def race(names, rows, periods, count):
     wanted = 0.95
-    print(f"  {'':14}recall   median      p99    worst   median      p99    worst (searches, then writes)")
+    print(f"  {'':14}recall    median       p99     worst    median       p99     worst (searches, then writes)")
     for name in names:
         with TemporaryDirectory() as folder:
             store = CONTENDERS[name](Path(folder), rows[:count])
@@ -141,6 +141,7 @@ def main():
     with np.load(options.set) as arrays:
         rows = arrays["data"][: 2 * options.rows]
         queries = arrays["queries"]
+    stores.compile_kernels(rows)
     for stream in options.streams:
         print(f"== {stream}, {options.rows:,} rows")
         made = {"mixed": mixed, "window": window}[stream](rows, queries, options.rows, options.calls)

@@ -180,11 +180,7 @@ def main():
     with np.load(options.set) as arrays:
         rows = arrays["data"]
         queries = arrays["queries"]
-    with cbindex.create(None, rows.shape[1]) as collection:  # so that compilation is left out
-        collection.add(rows[:5000])
-        collection.optimize()
-        collection.add(rows[:100])
-        collection.search(queries[0], recall=0.95)
+    stores.compile_kernels(rows)
     for name in options.parts:
         print(f"== {name}")
         with TemporaryDirectory() as folder:

@@ -87,6 +87,22 @@ def test_a_hub_that_only_real_queries_have_among_their_hits():
     check(rows, queries)
 
 
+def test_rows_that_the_first_ones_axes_do_not_suit():
+    random = np.random.default_rng(0)
+
+    def image(count):
+        """Rows that vary in a subspace of their own."""
+        return random.normal(size=256) + random.normal(size=(count, 12)) @ random.normal(0, 0.2, (12, 256))
+
+    rows = np.concatenate([image(250) for _ in range(12)]).astype(np.float32)
+    queries = np.concatenate([image(4) for _ in range(100)])
+    with cbindex.create(None, 256) as collection:
+        collection.add(rows[:2000])
+        collection.add(rows[2000:])
+        collection.wait()
+        assert reached(collection, queries, distances(queries, rows), 0.95) >= 0.935
+
+
 SHAPES = st.one_of(
     st.tuples(st.just(bursts), st.integers(3, 2000)),
     st.tuples(st.just(hub), st.floats(0.01, 0.6)),

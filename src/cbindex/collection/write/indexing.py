@@ -23,7 +23,7 @@ from cbindex.lazy import cached_property
 from cbindex.metrics.metric import Metric
 
 _CALIBRATED_ROWS = 1024  # below this, the engine's own exact search is as quick as an approximate one
-_REFITTED_ROWS = 8192  # from this on, fitting a model takes little of a build's time, and follows rows that drift
+_REFITTED_ROWS = 8192  # from this on, fitting a model takes little of a build's time, however wide the rows
 
 
 class BundleWriter(Protocol):
@@ -86,7 +86,9 @@ class Indexer:
     def _build(self, name: str, entry: IndexEntry, refit: bool) -> Unstored:
         structure = entry.recipe()
         rows = len(self._points)
-        is_outgrown = rows >= 2 * entry.fitted_rows or rows >= max(entry.fitted_rows // 2, _REFITTED_ROWS)
+        # Axes that suit only some of the rows make the others seem nearer than they are, which no stored query shows.
+        own_from = min(max(2 * self._points.dim, _CALIBRATED_ROWS), _REFITTED_ROWS)
+        is_outgrown = rows >= min(2 * entry.fitted_rows, own_from)
         shared = None if refit or is_outgrown or entry.version != structure.version else entry.model
         model: Any
         if structure.Model and shared:
@@ -94,7 +96,7 @@ class Indexer:
         else:
             model = structure.fit(self._points, self._random())
         index = SegmentIndex(structure, structure.build(self._points, model, self._random()), model, rows)
-        self._calibrate(name, index)
+        self._calibrate(name, index, is_trusted=shared is None)
         return Unstored(index, shared)
 
     def store(self, unstored: dict[str, Unstored]) -> dict[str, Built]:
@@ -125,11 +127,12 @@ class Indexer:
                 built[name] = replace(old, calibration=self._store_calibration(index), hubs=index.hubs)
         return built
 
-    def _calibrate(self, name: str, index: SegmentIndex) -> None:
+    def _calibrate(self, name: str, index: SegmentIndex, is_trusted: bool = True) -> None:
         is_automatic = name.startswith(AUTOMATIC)
         if is_automatic and index.structure.exact_search() is not None:
             self._exact = index
-        if index.structure.effort is not None and not (is_automatic and len(self._points) < _CALIBRATED_ROWS):
+        is_left_exact = is_automatic and (len(self._points) < _CALIBRATED_ROWS or not is_trusted)
+        if index.structure.effort is not None and not is_left_exact:
             index.calibration = self._measurement.calibrate(index)
             index.hubs = self._measurement.sample.hubs
 
