@@ -71,8 +71,10 @@ class Scan:
                 raise StoreError("a scan cannot go on after a fork; begin one in this process")
             try:
                 return next(self._pages)
-            except BaseException:
+            except BaseException as failure:
                 self._unpin()
+                if not isinstance(failure, StopIteration):  # or it would seem to have ended
+                    self._pages = _failing(repr(failure))
                 raise
 
     def evict(self) -> None:
@@ -81,7 +83,7 @@ class Scan:
                 try:
                     self._pages = _unspooled(_spooled(self._pages))
                 except (OSError, StoreError) as failure:  # it is the scan's, and not that of the write that evicts it
-                    self._pages = _failing(failure)
+                    self._pages = _failing(str(failure))
                 self._unpin()
             elif not self._folder.is_open:
                 self._unpin()
@@ -106,6 +108,6 @@ def _unspooled(file: IO[bytes]) -> Iterator[RowPage]:
             yield pickle.load(file)
 
 
-def _failing(failure: Exception) -> Iterator[RowPage]:
+def _failing(why: str) -> Iterator[RowPage]:
     yield from ()
-    raise StoreError(f"the scan could not keep its remaining pages: {failure}") from failure
+    raise StoreError(f"the scan has lost its remaining pages, so begin it again: {why}")

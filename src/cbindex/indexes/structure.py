@@ -92,7 +92,7 @@ class Structure(Parameters):
         """Refuse rows that it could never index, before they are stored. Errors number them from `first`."""
 
     def fit(self, points: Points, random: np.random.Generator) -> Any:
-        """Learn a model that later segments share, until one of twice the size fits a new one."""
+        """Learn a model. Small segments that come later may share it."""
         return None
 
     def build(self, points: Points, model: Any, random: np.random.Generator) -> Struct:

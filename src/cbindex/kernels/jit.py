@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, Generic, ParamSpec, TypeVar, overload
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
 import numba
 import xxhash
@@ -44,13 +44,19 @@ def routine(function: Function) -> Function:
     return inline(function, always=False)
 
 
+class _Compiled(NamedTuple):
+    entry_point: Callable[..., Any]
+    address: int  # looked up once: that takes llvmlite's lock, which a Ctrl-C can leave held
+    dispatcher: Any  # owns the code
+
+
 class Kernel(Generic[Arguments, Result]):
     """A function compiled once for each combination of argument types."""
 
     def __init__(self, function: Callable[Arguments, Result], reassociate: bool) -> None:
         self._function = function
         self._options = {"_nrt": False, "fastmath": REASSOCIATE if reassociate else False}
-        self._compiled: dict[tuple[str, ...], tuple[Any, Any]] = {}  # with the dispatcher, which owns the code
+        self._compiled: dict[tuple[str, ...], _Compiled] = {}
         self.__doc__ = function.__doc__
 
     def __call__(self, *arguments: Arguments.args, **_: Arguments.kwargs) -> Result:
@@ -59,14 +65,13 @@ class Kernel(Generic[Arguments, Result]):
 
     def unchecked(self, *examples: Arguments.args, **_: Arguments.kwargs) -> Callable[..., Result]:
         """The bare compiled function for exactly these types, which takes each struct by its address."""
-        return self._compile(examples).entry_point  # type: ignore[no-any-return]
+        return self._compile(examples).entry_point
 
     def pointer(self, *examples: Arguments.args, **_: Arguments.kwargs) -> int:
         """The address at which another kernel may `call` this one, for arguments of these types."""
-        compiled = self._compile(examples)
-        return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+        return self._compile(examples).address
 
-    def _compile(self, examples: tuple[Any, ...]) -> Any:
+    def _compile(self, examples: tuple[Any, ...]) -> _Compiled:
         signature = tuple(map(type_of, examples))
         names = tuple([kind.name for kind in signature])
         if names not in self._compiled:
@@ -77,8 +82,10 @@ class Kernel(Generic[Arguments, Result]):
             with suppress(RuntimeError):  # numba found no folder that it can write
                 dispatcher._cache = _SourceKeyedCache(self._function, signature)
             dispatcher.compile(signature)
-            self._compiled.setdefault(names, (dispatcher.overloads[signature], dispatcher))
-        return self._compiled[names][0]
+            result = dispatcher.overloads[signature]
+            address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+            self._compiled.setdefault(names, _Compiled(result.entry_point, int(address), dispatcher))
+        return self._compiled[names]
 
 
 @overload
