@@ -1,6 +1,7 @@
 """Pairs of videos whose right relation is known: edited copies, and hard negatives that only look like copies.
 
-There are two halves, with no footage in common. Thresholds are set on `tuning`; `held-out` is only ever measured.
+Thresholds are set on `tuning` and `held-out`, which have no footage in common. `fresh` is only ever measured: it has
+other edits of the clips of `held-out`, and short stretches that are lacking, frozen or reversed in other scenes.
 """
 
 from itertools import combinations, pairwise
@@ -13,7 +14,7 @@ from bench.video.footage import HEIGHT, RATE, WIDTH, cached, edits, pan, read_cl
 from cbindex.media.encoding import write_video
 from cbindex.media.video import SOUND_RATE
 
-HALVES = ("tuning", "held-out")
+HALVES = ("tuning", "held-out", "fresh")
 NO_PAIR = "no pair"
 FIXED_CAMERA = Path("/usr/share/doc/opencv-doc/examples/data/vtest.avi")  # Debian's opencv-doc
 
@@ -38,22 +39,23 @@ def cases(data, cache, half):
     """[(kind, a, b, right relation)]. The videos are made once."""
     folder = cache / "relations" / half
     number = HALVES.index(half)
-    clips = sorted((data / "clips").glob("*.mp4"))[number::2]
+    fresh = half == "fresh"
+    clips = sorted((data / "clips").glob("*.mp4"))[min(number, 1) :: 2]
+    steps = range(_EDITS_OF_A_CLIP, _EDITS_OF_A_CLIP + 4) if fresh else range(_EDITS_OF_A_CLIP)
     photos = [cv2.imread(str(path))[..., ::-1] for path in sorted((data / "corel").rglob("*.jpg"))[number::8]]
     rng = np.random.default_rng(number)
 
     def make():
         for place, clip in enumerate(clips):
-            chosen = [
-                list(EDITS)[3 * (_EDITS_OF_A_CLIP * place + step) % len(EDITS)] for step in range(_EDITS_OF_A_CLIP)
-            ]
+            chosen = [list(EDITS)[3 * (_EDITS_OF_A_CLIP * place + step) % len(EDITS)] for step in steps]
             for edit, pictures, sound in _copies(clip, clips[place - 1], photos[2 * place : 2 * place + 2], rng):
                 if edit in chosen:
                     path = _write(
                         folder / f"{place:02} {edit}.mp4", pictures, sound, 33 if edit == "transcoded" else 26
                     )
                     yield edit, str(clip.resolve()), path, EDITS[edit]
-        for kind, relation, videos in _families(data, number, clips, photos, rng):
+        families = _slips(data, rng) if fresh else _families(data, number, clips, photos, rng)
+        for kind, relation, videos in families:
             paths = [_write(folder / f"{kind} {place:02}.mp4", *video) for place, video in enumerate(videos)]
             yield from ((kind, a, b, relation) for a, b in combinations(paths, 2))
 
@@ -133,6 +135,19 @@ def _families(data, number, clips, photos, rng):
     scene = programme[20 * RATE : 32 * RATE]
     yield "small cuts", "altered", ((scene[: 30 + 15 * each] + scene[42 + 15 * each :],) for each in members)
     yield "slides", "altered", ((_slate(f"Results {number}", _words(rng), _words(rng)) * 2 * RATE,) for _ in members)
+
+
+def _slips(data, rng):
+    """As `_families`: silent, equally long versions of a scene, each with one short stretch out of step."""
+    for name, second in ("news", 15), ("news", 48), ("climate", 50):
+        scene = read_clip(data / "shots" / f"{name}.mp4")[second * RATE :][: 8 * RATE]
+        starts = 15 + 13 * np.arange(12) + rng.integers(4, size=12)
+        versions = [scene[:start] + scene[start + 10 :] for start in starts]
+        uncut = scene[10:]
+        for start in 30, 110:
+            versions.append(uncut[:start] + [uncut[start]] * 15 + uncut[start + 15 :])
+            versions.append(uncut[: start + 25] + uncut[start + 25 : start + 45][::-1] + uncut[start + 45 :])
+        yield f"{name} {second} s", "altered", ((each,) for each in versions)
 
 
 def _take(background, radius, rng):

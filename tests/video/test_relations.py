@@ -76,6 +76,43 @@ def test_a_cut_within_a_shot_is_reported_with_its_times(length, speed):
     assert (gap.a_range, gap.b_range) == (None, pytest.approx((8, 8 + length / RATE), abs=0.2))
 
 
+def noisy(pictures, seed):
+    rng = np.random.default_rng(seed)
+    return [(picture + rng.normal(0, 4, picture.shape)).clip(0, 255).astype(np.uint8) for picture in pictures]
+
+
+SLOW = shot("astronaut", 200, (0.06, 0.03))
+
+
+@pytest.mark.parametrize("start", [40, 124])
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda at: SLOW[: at + 8] + SLOW[at + 14 :],
+        lambda at: SLOW[:at] + [SLOW[at + 6]] * 10 + SLOW[at + 16 :],
+        lambda at: SLOW[:at] + SLOW[at + 6 : at + 18][::-1] + SLOW[at + 18 :],
+    ],
+    ids=["cut later", "frozen", "reversed"],
+)
+def test_a_short_stretch_out_of_step_in_slow_motion_is_timed(edit, start):
+    cut = SLOW[:start] + SLOW[start + 6 :]
+    found = compared(noisy(cut, 0), noisy(edit(start), 1))
+    assert found.relation == "altered"
+    times = np.array([change.a_range or change.b_range for change in found.changes])
+    assert times == pytest.approx(np.full(times.shape, (start + 5) / RATE), abs=0.9)
+
+
+@pytest.mark.parametrize("held", [1, 2, 3])
+def test_noise_and_a_low_frame_rate_are_not_out_of_step(held):
+    copy = noisy(SLOW, 1)
+    assert compared(noisy(SLOW, 0), [copy[at - at % held] for at in range(len(copy))]).relation == "same content"
+
+
+@pytest.mark.parametrize(("part", "relation"), [(slice(2, 27), "contained"), (slice(26), "same content")])
+def test_lengths_may_differ_by_one_sample_only(part, relation):
+    assert compared(FILM[part], FILM[:27]).relation == relation
+
+
 def test_a_replaced_stretch_is_reported_in_both():
     found = compared(FILM[:40] + OTHER[:25] + FILM[65:], FILM)
     assert found.relation == "altered"

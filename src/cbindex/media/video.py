@@ -77,7 +77,7 @@ class Video:
     """One pass over a video file, or over its bytes.
 
     After `frames()` is exhausted, `frame_count`, `duration` and `size` describe what was read. `damage` says why that
-    is only a part of the file, or is None. `rough=True` skips the decoder's deblocking, which thumbnails do not need.
+    is only a part of the file, or is None. `rough=True` skips deblocking, whose errors add up from frame to frame.
     """
 
     def __init__(self, source: VideoSource, *, threads: int | None = None, rough: bool = False) -> None:

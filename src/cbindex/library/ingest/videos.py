@@ -46,7 +46,7 @@ def read_video(source: VideoSource, settings: Settings, describe: Describer, thr
     """Keyframes are described by other threads while decoding goes on."""
     threads = min(thread_count(threads), _MOST_THREADS)
     kept: list[tuple[float, Array, Future[Packed]]] = []
-    with Video(source, threads=threads, rough=True) as video, ThreadPoolExecutor(threads) as pool:
+    with Video(source, threads=threads) as video, ThreadPoolExecutor(threads) as pool:
 
         def keep(frame: Frame) -> None:
             pixels = frame.picture(min(settings.side, _KEYFRAME_SIDE))

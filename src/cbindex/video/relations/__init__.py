@@ -1,5 +1,6 @@
 """What two videos that share footage are to each other. People delete on the answer, so a doubt claims less.
 
 Start at `relation.py`. It asks `timeline.py` which stretches only one of them has, `framing.py` whether one shows more
-of the scene, `marks.py` where their pictures differ, and `sound.py` where they sound different.
+of the scene, `marks.py` where their pictures differ, `slips.py` where one is briefly out of step, and `sound.py` where
+they sound different.
 """

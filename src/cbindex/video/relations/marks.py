@@ -38,7 +38,7 @@ _OF_NOISE = 3.0  # times the median error
 
 _HOP = 4  # pictures from one mean to the next
 _BLUR = 0.6  # pixels
-_FITTED = 1200  # pixels that a change of tone is fitted to
+FITTED = 1200  # pixels that a change of tone is fitted to
 _KNOTS = 8  # of its curve
 _BENDS = np.diff(np.eye(_KNOTS + 4)[:_KNOTS], 2, axis=0)
 _STIFFNESS = 0.5 * _BENDS.T @ _BENDS + 0.01 * np.eye(_KNOTS + 4)
@@ -57,7 +57,7 @@ def marks(a: Track, b: Track, segment: SharedSegment, framing: Framing) -> Itera
     samples = samples[1:-1] if len(samples) > 2 else samples  # the outermost may lie across a cut
     for part in np.array_split(samples, -(-len(samples) // STRIP)):
         columns = (segment.b_samples(part)[:, None] + [0, -1, 1]).clip(0, len(b) - 1)
-        ours, theirs, compared, frame = _overlaid(a[part], b[np.arange(columns.min(), columns.max() + 1)], framing)
+        ours, theirs, compared, frame = overlaid(a[part], b[np.arange(columns.min(), columns.max() + 1)], framing)
         nearest = _nearest(ours[0][:, compared], theirs[0][:, compared], columns - columns.min())
         differing = _differing(ours, theirs[:, nearest], compared, _TRACK_SCALES)
         for start, stop in runs(differing.max(axis=(1, 2)), bridge=4):
@@ -70,7 +70,7 @@ def fine_marks(a: Track, a_picture: Array, b_picture: Array, between: Range, fra
     pictures = greys(a, a.between(between[0] - 1.5 / RATE, between[1] + 2 / RATE))
     still = _filtered((np.ptp(pictures, axis=0) <= _UNMOVED).astype(np.uint8), cv2.MORPH_ERODE)
     if still.mean() > 0.3:
-        ours, theirs, compared, frame = _overlaid(a_picture[None], b_picture[None], framing)
+        ours, theirs, compared, frame = overlaid(a_picture[None], b_picture[None], framing)
         compared &= covered(still, frame, compared.shape) > 0.99
         differing = _differing(ours, theirs, compared, _KEYFRAME_SCALES)[0]
         if differing.any():  # the tracks may have been too coarse to lay these on each other
@@ -94,7 +94,7 @@ def moved(box: Box, transform: Array) -> Box:
     return float(x.min()), float(y.min()), float(x.max()), float(y.max())
 
 
-def _overlaid(ours: Array, theirs: Array, framing: Framing) -> tuple[Array, Array, Array, Array]:
+def overlaid(ours: Array, theirs: Array, framing: Framing) -> tuple[Array, Array, Array, Array]:
     """Two stacks of RGB pictures in the frame of the coarser, each as (3, n, height, width) YCrCb.
 
     With them come the pixels that both show, and the transform from that frame to a's.
@@ -171,8 +171,8 @@ class _Prediction:
 
     def __init__(self, source: Array, target: Array, compared: Array) -> None:
         rng = np.random.default_rng(0)
-        fitted = rng.choice(np.flatnonzero(compared), _FITTED) + compared.size * rng.choice(source.shape[1], _FITTED)
-        self._predicted = _toned(source.reshape(3, -1), target.reshape(3, -1), fitted).reshape(source.shape)
+        fitted = rng.choice(np.flatnonzero(compared), FITTED) + compared.size * rng.choice(source.shape[1], FITTED)
+        self._predicted = toned(source.reshape(3, -1), target.reshape(3, -1), fitted).reshape(source.shape)
         self._errors = (target - self._predicted) * compared
         self._whole_frame = compared.all()
         sizes = np.abs(self._errors.reshape(3, -1)[:, fitted])
@@ -215,7 +215,7 @@ class _Prediction:
         return np.asarray(excess > 0)
 
 
-def _toned(source: Array, target: Array, fitted: Array) -> Array:
+def toned(source: Array, target: Array, fitted: Array) -> Array:
     """(3, n) colours, mapped to be like the target's at the `fitted` places. A mark has no say in the fit."""
     knots = np.linspace(source[0, fitted].min(), source[0, fitted].max() + 1, _KNOTS)
     curves = np.array([np.interp(np.arange(256), knots, unit) for unit in np.eye(_KNOTS)], np.float32)

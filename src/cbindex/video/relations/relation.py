@@ -16,6 +16,7 @@ from cbindex.video.copies import coverage
 from cbindex.video.overlay import greys
 from cbindex.video.relations.framing import Framing
 from cbindex.video.relations.marks import Mark, boxes, fine_marks, marks, moved
+from cbindex.video.relations.slips import slips
 from cbindex.video.relations.sound import is_silent, sound_differences
 from cbindex.video.relations.timeline import SLACK, Range, left_over, timeline
 from cbindex.video.track import RATE, SIDE, Track
@@ -71,8 +72,9 @@ def compare(a: Recording, b: Recording, shared: Sequence[SharedSegment]) -> Comp
         return None
     a_ranges = [(each.a_start, each.a_end) for each in segments]
     b_ranges = [(each.b_start, each.b_end) for each in segments]
-    a_own = _own_stretches(a, a_ranges)
-    b_own = _own_stretches(b, b_ranges)
+    surplus = len(a.track) - len(b.track) if len(segments) == 1 and segments[0].keeps_pace else 0
+    a_own = _own_stretches(a, a_ranges, is_longer=surplus > 1)
+    b_own = _own_stretches(b, b_ranges, is_longer=surplus < -1)
     a_coverage = coverage(a_ranges, a.track.blank) if a_own else 1.0
     b_coverage = coverage(b_ranges, b.track.blank) if b_own else 1.0
     if not (_is_version(a, a_own, a_coverage) or _is_version(b, b_own, b_coverage)):
@@ -98,7 +100,7 @@ def _below_one(share: float, whole: bool) -> float:
     return 1.0 if whole else min(share, 0.999)
 
 
-def _own_stretches(video: Recording, shared: Sequence[Range]) -> list[Range]:
+def _own_stretches(video: Recording, shared: Sequence[Range], is_longer: bool) -> list[Range]:
     """What is left over, but for silent black before the start and after the end."""
     seconds = len(video.track) / RATE
 
@@ -111,7 +113,10 @@ def _own_stretches(video: Recording, shared: Sequence[Range]) -> list[Range]:
             and np.ptp(greys(video.track, video.track.between(start, end, 500)), axis=(1, 2)).max() < _EMPTY
         )
 
-    return [each for each in left_over(shared, seconds) if not is_padding(*each)]
+    stretches = left_over(shared, seconds, SLACK)
+    if not stretches and is_longer:  # lengths are known better than offsets
+        stretches = left_over(shared, seconds, 0.5 / RATE)
+    return [each for each in stretches if not is_padding(*each)]
 
 
 def _is_version(video: Recording, own: Sequence[Range], share: float) -> bool:
@@ -146,7 +151,7 @@ class _PictureComparison:
 
     def changes(self) -> Iterator[Change]:
         segment = self.segment
-        for seconds, box in _merged(self._marks or list(self._in_keyframes())):
+        for seconds, box in _merged(self._marks or list(self._in_keyframes()) or list(self._slips())):
             yield Change("picture", seconds, _in_b(segment, seconds), box, moved(box, self.framing.transform))
         ranges = (segment.a_start, segment.a_end), (segment.b_start, segment.b_end)
         yield from (Change("picture", *ranges, box, None) for box in boxes(self.framing.surrounds[0].marked))
@@ -164,6 +169,9 @@ class _PictureComparison:
             if central and (_moves(a, seconds, box) or _moves(self._b.track, *in_b)):
                 differing[a.between(*seconds)] = True
         return bool(differing.sum() > 0.6 * self.segment.seconds * RATE)
+
+    def _slips(self) -> Iterator[Mark]:
+        return slips(self._a.track, self._b.track, self.segment, self.framing)
 
     def _in_keyframes(self) -> Iterator[Mark]:
         """Each keyframe of a against the nearest of b."""

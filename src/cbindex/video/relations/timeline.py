@@ -54,10 +54,10 @@ def timeline(a: Track, b: Track, segments: Sequence[SharedSegment]) -> list[Shar
     return kept
 
 
-def left_over(ranges: Sequence[Range], seconds: float) -> list[Range]:
-    """The stretches of a video that lie in none of the ranges."""
+def left_over(ranges: Sequence[Range], seconds: float, slack: float) -> list[Range]:
+    """The stretches of a video that lie in none of the ranges, and last longer than `slack`."""
     limits = [0.0, *(time for each in sorted(ranges) for time in each), seconds]
-    return [(start, end) for start, end in zip(limits[::2], limits[1::2], strict=True) if end - start > SLACK]
+    return [(start, end) for start, end in zip(limits[::2], limits[1::2], strict=True) if end - start > slack]
 
 
 def _is_outdone(segment: SharedSegment, segments: Sequence[SharedSegment]) -> bool:

@@ -1,0 +1,65 @@
+"""Where one of two aligned copies is briefly out of step: it lacks a moment and catches up, freezes, or runs back.
+
+Where little moves, that changes no pixel by as much as a mark does. But there a sample is nearer to another moment of
+the other video than to its own, and coding alone hardly ever makes it so.
+"""
+
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+
+from cbindex.arrays import Array
+from cbindex.video.alignment import SharedSegment
+from cbindex.video.relations.framing import Framing
+from cbindex.video.relations.marks import FITTED, Mark, overlaid, toned
+from cbindex.video.relations.timeline import runs
+from cbindex.video.track import RATE, STRIP, Track
+
+_IN_STEP = 2  # samples to either side, which frame rates explain
+_REACH = 25  # samples to either side among which a nearer moment is sought
+_SPOT = (7, 7)  # pixels over which a difference is averaged, to say where to look
+# Each larger value passes worse copies, and misses slips in slower motion.
+_BOTH_NEARER = 1.5  # ratio of squared distances, if samples of both videos have it
+_ONE_NEARER = 2.7  # if those of only one do, as when its encoder lags behind a slow change
+_NOISE = 1.0  # squared grey levels that are added to each distance
+
+
+def slips(a: Track, b: Track, segment: SharedSegment, framing: Framing) -> Iterator[Mark]:
+    samples = a.between(segment.a_start, segment.a_end)[1:-1]  # the outermost may lie across a cut
+    for first in range(0, len(samples), STRIP):
+        part = samples[max(0, first - _REACH) : first + STRIP]
+        ours, theirs, compared, _ = overlaid(a[part], b[segment.b_samples(part).clip(0, len(b) - 1)], framing)
+        if compared.any():
+            for start, stop in _out_of_step(_predicted(ours, theirs, compared) * compared, theirs[0] * compared):
+                yield Mark((part[start] / RATE, (part[stop] + 1) / RATE), (0.0, 0.0, 1.0, 1.0))
+
+
+def _predicted(ours: Array, theirs: Array, compared: Array) -> Array:
+    """The light of our pictures in the tone of theirs, without what always differs, which says nothing of time."""
+    fitted = np.random.default_rng(0).choice(np.flatnonzero(np.broadcast_to(compared, ours[0].shape)), FITTED)
+    light = toned(ours.reshape(3, -1), theirs.reshape(3, -1), fitted)[0].reshape(ours[0].shape)
+    return np.asarray(light + np.median(theirs[0] - light, axis=0))
+
+
+def _out_of_step(ours: Array, theirs: Array) -> Iterator[tuple[int, int]]:
+    """The first and last of each run of grey pictures. They are compared mostly where they differ from their own."""
+    weights = np.array([cv2.blur(each, _SPOT).ravel() for each in (ours - theirs) ** 2]) + 1e-3
+    weights /= weights.sum(axis=1, keepdims=True)
+    ours, theirs = ((each - theirs.mean(axis=0)).reshape(weights.shape) for each in (ours, theirs))
+    ratios = np.array([_nearer(ours, theirs, weights), _nearer(theirs, ours, weights)])
+    for start, stop in runs(ratios.max(axis=0) > _BOTH_NEARER, bridge=_REACH):
+        peaks = ratios[:, start:stop].max(axis=1)
+        if peaks.min() > _BOTH_NEARER or peaks.max() > _ONE_NEARER:
+            yield start, stop
+
+
+def _nearer(ours: Array, theirs: Array, weights: Array) -> Array:
+    """For each two successive rows of ours, how many times nearer both are to their rows of other moments."""
+    weighted = weights * ours
+    distances = (weighted * ours).sum(axis=1)[:, None] + weights @ (theirs**2).T - 2 * weighted @ theirs.T + _NOISE
+    apart = np.abs(np.subtract.outer(*map(np.arange, distances.shape)))
+    own = distances.min(axis=1, where=apart < _IN_STEP, initial=np.inf)
+    other = distances.min(axis=1, where=(apart > _IN_STEP) & (apart <= _REACH), initial=np.inf)
+    ratios = own / other
+    return np.asarray(np.minimum(ratios[:-1], ratios[1:]))
