@@ -1,7 +1,6 @@
 """Background work is invisible but for its CPU."""
 
 import multiprocessing
-import signal
 import subprocess
 import sys
 import threading
@@ -383,7 +382,7 @@ def test_background_work_goes_on_after_a_ctrl_c_as_it_starts(path, monkeypatch):
         until(lambda: sizes(collection) == [3000])
 
 
-def test_a_job_is_still_waited_for_after_a_ctrl_c_in_wait(path, monkeypatch):
+def test_a_job_is_still_waited_for_after_a_ctrl_c_in_wait(path, monkeypatch, ctrl_c):
     gate = Gate(monkeypatch, "merge")
     with cbindex.Store(path) as store:
         collection = store["vectors"]
@@ -391,7 +390,7 @@ def test_a_job_is_still_waited_for_after_a_ctrl_c_in_wait(path, monkeypatch):
         collection.add(ROWS[1000:2000])
         assert gate.reached.wait(300)
         with pytest.raises(KeyboardInterrupt):
-            threading.Timer(0.1, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
+            threading.Timer(0.1, ctrl_c).start()
             collection.wait()
         with store.paused():
             assert not store._folder.environment.locks.stage.is_held()

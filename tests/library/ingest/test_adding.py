@@ -1,7 +1,6 @@
 import os
 import pickle
 import shutil
-import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -119,14 +118,6 @@ def test_an_interrupted_add_resumes(empty, photos, monkeypatch):
     assert best(empty, photos[1]) == photos[1]
     assert [outcome.status for outcome in empty.add(photos[:8])] == ["unchanged"] * 3 + ["added"] * 5
     assert len(empty.collection("asmk")) == 8
-
-
-@pytest.fixture
-def ctrl_c():
-    """A job that a shell starts in the background inherits SIGINT as ignored."""
-    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-    signal.signal(signal.SIGINT, earlier)
 
 
 def test_ctrl_c_stops_every_thread_that_is_deep_in_a_file(empty, photos, ctrl_c):
