@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -47,13 +48,13 @@ def write(table: ExportedRows, path: Path) -> None:
     cells = [(np.array([*map(cell_of, values), ""], object), codes) for values, codes in fields.values()]
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerow(["id", *fields, *(f"{SERIES}{axis}" for axis in range(table.schema.width))])
-        labels = csv.writer(file, lineterminator=",")  # numbers need no quoting, and are quicker without the writer
+        quoting = csv.writer(SimpleNamespace(write=str))  # returns each line. Numbers are quicker without it
         for run in table.runs(divisor=64):  # as Python's numbers, rows take far more memory
             ids = map(cell_of, table.ids[run].tolist())
             rows = _shortened(table.rows(run)).tolist()
             for row, *texts in zip(rows, ids, *(each[codes[run]] for each, codes in cells), strict=True):
-                labels.writerow(texts)
-                file.write(",".join(map(repr, row)) + "\r\n")
+                labels = quoting.writerow(texts).removesuffix("\r\n")
+                file.write(",".join([labels, *map(repr, row)]) + "\r\n")
 
 
 def _shortened(rows: Array) -> Array:
