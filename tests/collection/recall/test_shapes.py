@@ -66,6 +66,16 @@ def test_bursts_of_near_copies(size):
     check(*bursts(np.random.default_rng(size), size))
 
 
+def test_long_bursts_in_any_order():
+    random = np.random.default_rng(0)
+    rows, queries = bursts(random, 500)
+    check(random.permutation(rows), queries)
+
+
+def test_long_loose_bursts():
+    check(*bursts(np.random.default_rng(0), 500, noise=1.5))
+
+
 def test_a_fifth_of_the_rows_are_one_near_the_middle():
     check(*hub(np.random.default_rng(0), 0.2))
 

@@ -22,7 +22,7 @@ class _PerK(NamedTuple):
 _KS = {1: _PerK(1.0, 1.45, 1.3), 10: _PerK(0.6, 1.0, 1.2), 100: _PerK(0.2, 0.65, 1.3), 1000: _PerK(0.03, 0.5, 1.4)}
 _FEWEST_QUERIES = 20
 _SPARE = 5  # times k: the rows past the hidden ones lie close together, and rough scores cannot tell them apart
-_PLAIN_RATIO = 1.5  # hiding rows takes about this much more effort even where there are no siblings
+_PLAIN_RATIO = 1.35  # hiding rows takes 1.5 times the effort even without siblings; less, since the gauge is noisy
 _FULL = 0.997  # a higher recall is met by an exact search
 _NARROW_TRUST = 0.75  # the share of its measured recall that real queries were seen to keep on a few bursts
 _STALLED_STEPS = 3

@@ -29,6 +29,8 @@ _BURST_GAP = 1.25  # a burst ends where distances grow this much within an eight
 _QUERIES_PER_BURST = 4  # more would tell nothing new
 _FEWEST_BURSTS = 100
 _BURST_SPREAD = 1.005  # the least ratio of a burst's farthest row to its median
+_LONGEST_LOOSE = 128  # more rows are a cluster, where real queries land too, unless they are tight or came in a run
+_TIGHT = 0.25  # the distance of its median row, over that of the rows beyond
 _HUB_REACH = 0.05  # times that of an ordinary row's neighbours
 _MOST_HUBS = 6  # each costs every query a distance
 _HUB_ROWS = 12  # are kept of each, in case the first are deleted or filtered out
@@ -113,26 +115,29 @@ class QuerySample:
         # A burst longer than the rows seen so far makes them all near, so the pilots lean to queries with near rows.
         by_reach = np.argsort(self._spans(self._nearest.distances)[:, -1], kind="stable")
         pilots = np.unique(by_reach[(np.linspace(0.1, 0.9, _PILOTS) ** 2 * len(self)).astype(int)])
-        sizes = self._burst_sizes(self._ask_exactly(pilots, min(_LONGEST_BURST, self.count * 2 // 3)).distances)
+        sizes = self._burst_sizes(self._ask_exactly(pilots, min(_LONGEST_BURST, self.count * 2 // 3)))
         if sizes.max() + self._siblings + _KNOWN > self._nearest.rows.shape[1]:
             self._queries = self._queries[: max(_QUERIES_PER_BURST * self.count // int(np.median(sizes)), 64)]
             self._nearest = self._ask_exactly(np.arange(len(self)), sizes.max() * 5 // 4 + self._siblings + _KNOWN)
         depth = self._nearest.rows.shape[1]
-        self._bursts = self._burst_sizes(self._nearest.distances).clip(max=max(depth - self._siblings - _KNOWN, 1))
+        self._bursts = self._burst_sizes(self._nearest).clip(max=max(depth - self._siblings - _KNOWN, 1))
 
     def _spans(self, distances: Array) -> Array:
         """Ascending distances as lengths, counted from the nearest."""
         spans = distances - distances[:, :1]
         return np.sqrt(spans) if self._metric.name in ("cosine", "dot", "asmk") else spans
 
-    def _burst_sizes(self, distances: Array) -> Array:
+    def _burst_sizes(self, hits: SampleHits) -> Array:
         """How many rows come before the last wide gap in each query's distances, itself included."""
-        spans = self._spans(distances)
+        spans = self._spans(hits.distances)
         sizes = np.arange(1, spans.shape[1])
         beyond = np.minimum(sizes + sizes // 8, spans.shape[1] - 1)
         is_gap = spans[:, beyond] > _BURST_GAP * spans[:, sizes - 1]
         # Rows that are all just as far away are a hub nearby, and no copies of the query.
         is_gap &= (sizes <= _SIBLINGS) | (spans[:, sizes - 1] >= _BURST_SPREAD * spans[:, sizes // 2])
+        is_tight = spans[:, sizes // 2] <= _TIGHT * spans[:, beyond]
+        is_run = np.abs(hits.rows[:, :-1] - hits.rows[:, :1]).cumsum(axis=1) <= sizes**2
+        is_gap &= (sizes <= _LONGEST_LOOSE) | is_tight | is_run
         return np.max(is_gap * sizes, axis=1, initial=1)  # type: ignore[no-any-return]
 
     def trial(self, k: int, count: int, siblings_hidden: bool = False, spare: int = 0) -> RecallTrial:
