@@ -4,6 +4,7 @@ A page's examples run in order, in one namespace, in a folder of sample files. N
 lines that set up an environment. Servers and clusters are stood in for by ones on a free loopback port.
 """
 
+import json
 import queue
 import re
 import shlex
@@ -131,9 +132,11 @@ def test_examples_run(page, samples, tmp_path, monkeypatch):
     with ExitStack() as cleanup:
         terminal, text = Terminal(monkeypatch, cleanup), TEXTS[page]
         for language, code in EXAMPLE.findall(on_a_local_cluster(text, cleanup) if "tcp://" in text else text):
-            assert language in ("python", "sh")
+            assert language in ("python", "sh", "json")
             if language == "python":
                 exec(compile(code, page, "exec"), vars(module))
+            elif language == "json":
+                json.loads(code)
             else:
                 for line in code.replace("\\\n", "").splitlines():
                     terminal.run(line)

@@ -76,7 +76,10 @@ def record_of(key):
 
 
 def commits(folder, rows, _, count):
-    """Single durable writes in turn with bare LMDB commits, and the bytes written, background work included."""
+    """Single durable writes in turn with bare LMDB commits, and the bytes written, background work included.
+
+    They are the bytes of the write calls. Linux's `write_bytes` counts a whole folio, of up to 2 MB, for one page.
+    """
     with filled(folder, rows[:count], metadata=True) as collection, lmdb.open(str(folder / "bare"), 1 << 30) as bare:
 
         def commit(key):
@@ -96,12 +99,12 @@ def commits(folder, rows, _, count):
             written = 0
             for keys in np.random.default_rng(0).choice(count, (30, 100), replace=False).tolist():
                 theirs += timed(commit, keys).tolist()
-                before = psutil.Process().io_counters().write_bytes
+                before = psutil.Process().io_counters().write_chars
                 ours += timed(write, keys).tolist()
-                written += psutil.Process().io_counters().write_bytes - before
-            before = psutil.Process().io_counters().write_bytes
+                written += psutil.Process().io_counters().write_chars - before
+            before = psutil.Process().io_counters().write_chars
             collection.wait()
-            written += psutil.Process().io_counters().write_bytes - before
+            written += psutil.Process().io_counters().write_chars - before
             ratio = np.median(ours) / np.median(theirs)
             print(f"{name}: {1e6 * np.median(ours):.0f} µs, {ratio:.2f} commits, {written / len(ours) / 1000:.0f} KB")
 

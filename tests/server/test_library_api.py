@@ -52,7 +52,7 @@ def test_keyframes_examples_and_distinct(client, archive, media):
         ({}, None, 422, "`image`"),
         ({}, b"not a picture", 422, "known format"),
         ({}, encoded(Image.fromarray(scene(0)), "PNG")[:900], 422, "truncated"),
-        ({}, b"P5 13000 13000 255 ", 422, "limit"),
+        ({}, b"P5 16000 16000 255 ", 422, "limit"),
         ({"keyframe": 0, "k": 1001}, None, 422, "1000"),
         ({"keyframe": 9999}, None, 404, "no keyframe"),
         ({"keyframe": 0, "region": "9,9,1,1"}, None, 422, "no pixel"),
