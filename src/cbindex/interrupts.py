@@ -51,7 +51,7 @@ class _Block:
 def contextmanager(
     function: Callable[Arguments, Iterator[Value]],
 ) -> Callable[Arguments, contextlib.AbstractContextManager[Value]]:
-    """As in contextlib. Use it for every block that holds a transaction or a stage."""
+    """As in contextlib. Use it for every block that holds a transaction, a stage or a lock."""
 
     @wraps(function)
     def block(*arguments: Arguments.args, **options: Arguments.kwargs) -> Any:

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from cbindex import forking
 from cbindex.arrays import Array
+from cbindex.interrupts import contextmanager
 from cbindex.kernels.jit import inline, kernel
 from cbindex.kernels.memory import address_of, aligned
 from cbindex.kernels.quantised.codes import UNBOUNDED, Coded, shape_for
