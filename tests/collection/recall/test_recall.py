@@ -63,9 +63,8 @@ def test_holds_for_a_range_of_any_size(optimised, index):
 
 
 def test_the_planner_takes_the_graph_for_one_query_and_a_scan_for_few_rows(optimised):
-    assert (
-        optimised.search(QUERIES[0], recall=0.9).stats == optimised.search(QUERIES[0], recall=0.9, index="graph").stats
-    )
+    planned, named = (optimised.search(QUERIES[0], recall=0.99, index=index) for index in (None, "graph"))
+    assert planned.stats == named.stats
     few = optimised.search(QUERIES[0], recall=0.9, where={"draw": {"<": 0.004}})
     assert (few.exact, few.stats.nodes) == (True, 0)
 
