@@ -27,12 +27,12 @@ class Among(NamedTuple):
     ids: Array
 
 
-class Group(NamedTuple):
+class Compound(NamedTuple):
     operator: str  # "$and", "$or", or "$not" for the negated "$and"
     parts: "list[Filter]"
 
 
-Filter: TypeAlias = Condition | Among | Group
+Filter: TypeAlias = Condition | Among | Compound
 
 
 def parse(where: Any, depth: int = 0) -> Filter:
@@ -50,12 +50,12 @@ def parse(where: Any, depth: int = 0) -> Filter:
             else:
                 parts.append(_condition(name, "in" if isinstance(wanted, LISTS) else "==", wanted))
         elif name == "$not":
-            parts.append(Group(name, [parse(wanted, depth + 1)]))
+            parts.append(Compound(name, [parse(wanted, depth + 1)]))
         elif name in ("$and", "$or") and isinstance(wanted, list | tuple):
-            parts.append(Group(name, [parse(part, depth + 1) for part in wanted]))
+            parts.append(Compound(name, [parse(part, depth + 1) for part in wanted]))
         else:
             raise InputError(f"where= takes field names, $and or $or with a list, and $not; {name!r} is none of these")
-    return parts[0] if len(parts) == 1 else Group("$and", parts)
+    return parts[0] if len(parts) == 1 else Compound("$and", parts)
 
 
 def _conditions(path: str, operands: Mapping[Any, Any]) -> list[Filter]:
@@ -88,4 +88,4 @@ def _condition(path: str, operator: Any, operand: Any) -> Filter:
         raise InputError(
             f"with {operator!r}, the field {path!r} cannot be compared with {reprlib.repr(operand)}: {error}"
         ) from None
-    return Group("$not", [condition]) if negated else condition
+    return Compound("$not", [condition]) if negated else condition

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from cbindex.collection.hits import Hits
-from cbindex.collection.metadata.filters import Among, Filter, Group, parse
+from cbindex.collection.metadata.filters import Among, Compound, Filter, parse
 from cbindex.collection.schema import Rows, flag
 from cbindex.collection.search.queries import QueryRunner
 from cbindex.collection.search.sampled_radius import nearest_by_radius
@@ -47,7 +47,7 @@ class Call:
         if among is not None:
             self._by_ids.append(Among(as_ids(among, view.text_ids, ordered=False)))
         if excluding is not None:
-            self._by_ids.append(Group("$not", [Among(as_ids(excluding, view.text_ids, ordered=False))]))
+            self._by_ids.append(Compound("$not", [Among(as_ids(excluding, view.text_ids, ordered=False))]))
 
     def nearest(self, k: Any) -> Hits:
         share = self._settings.pop("sampled_radius", None)
@@ -85,5 +85,5 @@ class Call:
 
     def _search(self, where: Any, threads: Any) -> QueryRunner:
         parts = self._by_ids if where is None else [*self._by_ids, parse(where)]
-        together = None if not parts else parts[0] if len(parts) == 1 else Group("$and", parts)
+        together = None if not parts else parts[0] if len(parts) == 1 else Compound("$and", parts)
         return QueryRunner(self._view, self._recall, together, self._index, threads, self._settings)

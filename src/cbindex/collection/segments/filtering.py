@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.collection.metadata.filters import Among, Condition, Filter, Group
+from cbindex.collection.metadata.filters import Among, Compound, Condition, Filter
 from cbindex.collection.metadata.tables import MetadataTable
 from cbindex.collection.segments.amendments import Amendments
 from cbindex.collection.segments.segment import Segment
@@ -89,7 +89,7 @@ class Selection:
             return self._condition(where, table, if_true, if_false)
         if isinstance(where, Among):
             return self._among(where, if_true, if_false)
-        assert isinstance(where, Group)
+        assert isinstance(where, Compound)
         if where.operator == "$or":
             return self._any_of(where.parts, table, if_true, if_false)
         if where.operator == "$and":

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.features.comparison.overlay import Box, Overlay, covered, luma, size_of, warped, zoom_of
+from cbindex.features.comparison.overlay import Box, Superposition, covered, luma, size_of, warped, zoom_of
 from cbindex.features.comparison.tone import equally_toned
 
 _BLOCK = 16  # pixels
@@ -35,7 +35,7 @@ _RELIT = 4  # levels of typical coarse error, which compression cannot cause but
 _BAR = 0.6  # share of the width or height from which a change is no thing that moved
 
 
-def changes(overlay: Overlay, *, negative: bool) -> list[Box] | None:
+def changes(overlay: Superposition, *, negative: bool) -> list[Box] | None:
     """The boxes in the base where something was added, removed or replaced. None for two different pictures."""
     if overlay.parallax > _PARALLAX:
         return None
@@ -88,13 +88,13 @@ def likeness(a: Array, b: Array, transform: Array) -> float:
     return float(alike.mean()) if len(alike) >= _QUICK_BLOCKS // 2 else 0.0
 
 
-def _are_equal(overlay: Overlay) -> bool:
+def _are_equal(overlay: Superposition) -> bool:
     """Blank pages and smooth skies have no detail from which to learn a tone, so they must agree as they are."""
     a, b = (cv2.GaussianBlur(each, (5, 5), 0) for each in (overlay.base, overlay.other))
     return bool(cv2.norm(a, b, cv2.NORM_INF, overlay.common) <= _PLAIN_ERROR)
 
 
-def _alike_pixels(overlay: Overlay, negative: bool) -> tuple[Array, Array] | None:
+def _alike_pixels(overlay: Superposition, negative: bool) -> tuple[Array, Array] | None:
     """Rows and columns of pixels in the blocks whose detail agrees."""
     theirs = luma(overlay.other)
     *details, correlation = _correlation(luma(overlay.base), ~theirs if negative else theirs, overlay.common)

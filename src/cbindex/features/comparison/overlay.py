@@ -19,7 +19,7 @@ _ON_THE_GRID = 0.15  # pixels; a smaller shift is put down to the error of track
 _MARGIN = 4  # pixels along the edge of the common part, which resampling has mixed with what lies beyond
 
 
-class Overlay(NamedTuple):
+class Superposition(NamedTuple):
     """The box of `base` that the other picture covers, and that picture on it: both (height, width, 3) uint8."""
 
     base: Array
@@ -83,7 +83,7 @@ def _frame(size: tuple[int, int], transform: Array) -> Array:
     return np.asarray(corners @ transform[:2].T, np.float32, order="C")
 
 
-def overlay(base: Array, other: Array, rough: Array, *, negative: bool) -> Overlay | None:
+def overlay(base: Array, other: Array, rough: Array, *, negative: bool) -> Superposition | None:
     """`other` should be at about the scale of `base`, and the affine `rough` right to a few pixels.
 
     None if they have next to nothing in common.
@@ -103,7 +103,7 @@ def overlay(base: Array, other: Array, rough: Array, *, negative: bool) -> Overl
     common = covered(transform, size, size_of(other))
     common = cv2.erode(common, np.ones((2 * _MARGIN + 1,) * 2), borderType=cv2.BORDER_CONSTANT, borderValue=0)
     base, other = equally_sharp(base, _resampled(other, transform, size), corners)
-    return Overlay(base, other, common, (left, top), transform @ np.linalg.inv(into_base), parallax)
+    return Superposition(base, other, common, (left, top), transform @ np.linalg.inv(into_base), parallax)
 
 
 def _corners(grey: Array, common: Array) -> Array:

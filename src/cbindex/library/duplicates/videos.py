@@ -20,7 +20,7 @@ from cbindex.threads import in_parallel
 from cbindex.video import cascade
 from cbindex.video.alignment import SharedSegment
 from cbindex.video.copies import Overlap
-from cbindex.video.relations.relation import Change, Recording, compare
+from cbindex.video.relations.relation import Edit, Recording, compare
 
 Pair: TypeAlias = tuple[int, int]  # file ids, the lower first
 
@@ -127,7 +127,7 @@ def _entirely(a: StoredVideo, b: StoredVideo) -> Overlap:
 
 
 def _verdict(
-    a: StoredVideo, b: StoredVideo, found: Overlap, relation: Relation, changes: Sequence[Change] = ()
+    a: StoredVideo, b: StoredVideo, found: Overlap, relation: Relation, changes: Sequence[Edit] = ()
 ) -> Verdict:
     segments = [(a.clipped(each.a_start, each.a_end), b.clipped(each.b_start, each.b_end)) for each in found.segments]
     coverages = round(found.a_coverage, 3), round(found.b_coverage, 3)

@@ -45,15 +45,15 @@ class RangeQueries(VectorQueries):
     radius: float
 
 
-class Selection(_Request):
+class FilteredRequest(_Request):
     where: Object | None = Field(None, description="A filter on metadata")
 
 
-class ScanRequest(Selection):
+class ScanRequest(FilteredRequest):
     vectors: bool = Field(True, description="Give each row's vector too")
 
 
-class Deletion(Selection):
+class Deletion(FilteredRequest):
     """Either `ids` or `where`."""
 
     ids: WrittenIds | None = None

@@ -17,13 +17,13 @@ from cbindex.server import limits
 from cbindex.server.answers import Json
 from cbindex.server.vectors.models import (
     Deletion,
+    FilteredRequest,
     NearestQueries,
     Neighbours,
     RangeQueries,
     RowCount,
     Rows,
     ScanRequest,
-    Selection,
     SparseVector,
     StoreInfo,
     Update,
@@ -51,7 +51,7 @@ def add_routes(app: FastAPI, store: Store, reads: ReadQueue, writes: WriteQueue[
         return await reads.run(request, lambda: _answer(_collection(store, name), queries))
 
     @app.post("/api/collections/{name}/count")
-    async def count(request: Request, name: str, rows: Selection) -> RowCount:
+    async def count(request: Request, name: str, rows: FilteredRequest) -> RowCount:
         """How many rows pass a filter."""
         return await reads.run(request, lambda: RowCount(_collection(store, name).count(rows.where)))
 

@@ -43,7 +43,7 @@ class Recording(NamedTuple):
         return max(len(self.track) / RATE, 0 if self.sound is None else self.sound.shape[1] / soundprint.RATE)
 
 
-class Change(NamedTuple):
+class Edit(NamedTuple):
     """A difference. Footage that only one video has, has no range in the other. Boxes are in shares of the frame."""
 
     what: Literal["footage", "order", "speed", "picture", "sound"]
@@ -61,7 +61,7 @@ class Comparison:
     segments: list[SharedSegment]
     a_coverage: float
     b_coverage: float
-    changes: list[Change]
+    changes: list[Edit]
 
 
 def compare(a: Recording, b: Recording, shared: Sequence[SharedSegment]) -> Comparison | None:
@@ -87,7 +87,7 @@ def compare(a: Recording, b: Recording, shared: Sequence[SharedSegment]) -> Comp
     b_whole = not b_own and b_framed == 1
     coverages = _below_one(a_coverage * a_framed, a_whole), _below_one(b_coverage * b_framed, b_whole)
     if changes or len(segments) > 1:
-        own = [*(Change("footage", each, None) for each in a_own), *(Change("footage", None, each) for each in b_own)]
+        own = [*(Edit("footage", each, None) for each in a_own), *(Edit("footage", None, each) for each in b_own)]
         return Comparison("altered", segments, *coverages, own + changes)
     if not (a_whole or b_whole):
         return Comparison("shared segment", segments, *coverages, [])
@@ -124,13 +124,13 @@ def _is_version(video: Recording, own: Sequence[Range], share: float) -> bool:
     return share >= _MOSTLY and not any(start == 0 or end == len(video.track) / RATE for start, end in own)
 
 
-def _of_timing(segments: Sequence[SharedSegment]) -> Iterator[Change]:
+def _of_timing(segments: Sequence[SharedSegment]) -> Iterator[Edit]:
     for each in segments:
         if not each.keeps_pace:
-            yield Change("speed", (each.a_start, each.a_end), (each.b_start, each.b_end))
+            yield Edit("speed", (each.a_start, each.a_end), (each.b_start, each.b_end))
     for earlier, later in pairwise(segments):
         if later.b_start < earlier.b_start:
-            yield Change("order", (later.a_start, later.a_end), (later.b_start, later.b_end))
+            yield Edit("order", (later.a_start, later.a_end), (later.b_start, later.b_end))
 
 
 class _PictureComparison:
@@ -149,13 +149,13 @@ class _PictureComparison:
     def _marks(self) -> list[Mark]:
         return list(marks(self._a.track, self._b.track, self.segment, self.framing))
 
-    def changes(self) -> Iterator[Change]:
+    def changes(self) -> Iterator[Edit]:
         segment = self.segment
         for seconds, box in _merged(self._marks or list(self._in_keyframes()) or list(self._slips())):
-            yield Change("picture", seconds, _in_b(segment, seconds), box, moved(box, self.framing.transform))
+            yield Edit("picture", seconds, _in_b(segment, seconds), box, moved(box, self.framing.transform))
         ranges = (segment.a_start, segment.a_end), (segment.b_start, segment.b_end)
-        yield from (Change("picture", *ranges, box, None) for box in boxes(self.framing.surrounds[0].marked))
-        yield from (Change("picture", *ranges, None, box) for box in boxes(self.framing.surrounds[1].marked))
+        yield from (Edit("picture", *ranges, box, None) for box in boxes(self.framing.surrounds[0].marked))
+        yield from (Edit("picture", *ranges, None, box) for box in boxes(self.framing.surrounds[1].marked))
 
     def is_another_take(self) -> bool:
         """Whether little moves alike, while for most of the time something else moves in the middle."""
@@ -211,7 +211,7 @@ def _moves(track: Track, seconds: Range, box: Box) -> bool:
     return bool(np.ptp(pictures, axis=0).max(initial=0) > _MOVES)
 
 
-def _of_sound(a: Recording, b: Recording, segments: Sequence[SharedSegment]) -> Iterator[Change]:
+def _of_sound(a: Recording, b: Recording, segments: Sequence[SharedSegment]) -> Iterator[Edit]:
     if a.sound is None or b.sound is None:
         return
     for each in segments:
@@ -219,7 +219,7 @@ def _of_sound(a: Recording, b: Recording, segments: Sequence[SharedSegment]) -> 
         beyond = max(ends, default=0)  # sound may go on after the last picture
         end = each.a_end + (beyond if beyond > 2 * SLACK else 0)
         for seconds in sound_differences(a.sound, b.sound, (each.a_start, end), each.b_start):
-            yield Change("sound", seconds, _in_b(each, seconds))
+            yield Edit("sound", seconds, _in_b(each, seconds))
 
 
 def _ends_at(video: Recording, time: float) -> bool:

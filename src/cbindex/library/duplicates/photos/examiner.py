@@ -15,7 +15,7 @@ from cbindex.library.catalogue.files import File
 from cbindex.library.catalogue.paths import is_unchanged
 from cbindex.library.database import Database
 from cbindex.library.duplicates.pairs import Verdict
-from cbindex.library.duplicates.photos.originals import Originals, Page
+from cbindex.library.duplicates.photos.originals import OriginalPage, Originals
 from cbindex.library.duplicates.photos.pages import Pages, verdict_on_files
 from cbindex.library.duplicates.photos.proposals import Placement, Proposer
 from cbindex.media.images import PictureFile
@@ -88,9 +88,9 @@ class PhotoExaminer:
             return replace(verdict, relation="unconfirmed", differences=[])
         return verdict
 
-    def _page(self, file: File, number: int) -> Page:
+    def _page(self, file: File, number: int) -> OriginalPage:
         keyframe = self._catalogue.keyframe(number)
-        return Page(file.path, keyframe.shot, keyframe.size or file.size)
+        return OriginalPage(file.path, keyframe.shot, keyframe.size or file.size)
 
 
 def _is_all_indexed(file: File) -> bool:

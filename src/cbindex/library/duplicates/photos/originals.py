@@ -27,7 +27,7 @@ _PLAIN = 12  # levels within which a margin is of one colour
 _CACHED = 8  # decoded pages
 
 
-class Page(NamedTuple):
+class OriginalPage(NamedTuple):
     path: Path
     number: int  # from 0
     size: tuple[int, int]
@@ -39,14 +39,14 @@ class Originals:
     def __init__(self) -> None:
         self._read = lru_cache(_CACHED)(_read)
 
-    def compare(self, a: Page, b: Page, placement: Placement) -> Verdict | None:
+    def compare(self, a: OriginalPage, b: OriginalPage, placement: Placement) -> Verdict | None:
         """None if they are different pictures, however alike. Raises `MediaError` if one cannot be read."""
         if zoom_of(placement.between(a.size, b.size)) >= 1:
             return self._compare(a, b, placement)
         verdict = self._compare(b, a, placement.inverse())
         return verdict and verdict.swapped()
 
-    def _compare(self, coarse: Page, fine: Page, placement: Placement) -> Verdict | None:
+    def _compare(self, coarse: OriginalPage, fine: OriginalPage, placement: Placement) -> Verdict | None:
         zoom = zoom_of(placement.between(coarse.size, fine.size))
         area = math.prod(coarse.size)
         shared = max(1.0, area * coverage(placement.transform, (1, 1), (1, 1)))
@@ -64,11 +64,11 @@ class Originals:
         enlarged = zoom > _NEARLY and scale == 1 and is_enlarged(self._at(fine, 2 / zoom), min(zoom, 2))
         return Verdict(relation, *coverages, differences=differences, zoom=zoom, enlarged=enlarged, framed=framed)
 
-    def _at(self, page: Page, scale: float) -> Array:
+    def _at(self, page: OriginalPage, scale: float) -> Array:
         return self._read(page, max(1, round(max(page.size) * min(scale, 1))))
 
 
-def _read(page: Page, side: int) -> Array:
+def _read(page: OriginalPage, side: int) -> Array:
     """A long strip too is made to fit `side`."""
     pixels = read_image(page.path, side, page=page.number).pixels
     scale = side / max(size_of(pixels))
@@ -100,12 +100,12 @@ def _adds_plain_margin(ours: Array, theirs: Array, transform: Array) -> bool:
     return bool(margin.any() and lightest - darkest <= _PLAIN)
 
 
-def _difference(box: Box, size: tuple[int, int], placement: Placement, a: Page, b: Page) -> Difference:
+def _difference(box: Box, size: tuple[int, int], placement: Placement, a: OriginalPage, b: OriginalPage) -> Difference:
     """`box` is in page `a` as it was compared, at `size`."""
     left, top, right, bottom = np.divide(box, size * 2)
     corners = np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
 
-    def region(points: Array, page: Page) -> Box:
+    def region(points: Array, page: OriginalPage) -> Box:
         scaled = points.clip(0, 1) * page.size
         return (*map(math.floor, scaled.min(axis=0)), *map(math.ceil, scaled.max(axis=0)))
 
