@@ -159,15 +159,20 @@ def joined(columns: Sequence[Column]) -> Column:
     It merges in Python, since `sorted` would keep the GIL from a foreground thread for seconds.
     """
     used = [np.unique(column.codes[column.codes >= 0]).tolist() for column in columns]
-    new_codes = [[-1] * (len(column.keys) + 1) for column in columns]
-    runs = [zip(keys_at(columns[n], codes).values(), repeat(n), codes) for n, codes in enumerate(used)]
+    ranks: list[list[int]] = [[] for _ in columns]
+    runs = [zip(keys_at(columns[n], codes).values(), repeat(n)) for n, codes in enumerate(used)]
     keys: list[Key] = []
-    for key, number, code in heapq.merge(*runs):
+    for key, number in heapq.merge(*runs):
         if not keys or key != keys[-1]:
             keys.append(key)
-        new_codes[number][code] = len(keys) - 1
-    codes = [np.array(new, np.int32)[column.codes] for new, column in zip(new_codes, columns, strict=True)]
-    return Column(keys, np.concatenate(codes))
+        ranks[number].append(len(keys) - 1)
+    return Column(keys, np.concatenate(list(map(_recoded, columns, used, ranks))))
+
+
+def _recoded(column: Column, old: list[int], new: list[int]) -> Array:
+    table = np.full(len(column.keys) + 1, -1, np.int32)
+    table[old] = new
+    return table[column.codes]
 
 
 def keys_at(column: Column, codes: Sequence[int]) -> dict[int, Key]:
