@@ -148,11 +148,21 @@ class SampleSearch:
         return float(self._samples[1][fit.columns[0]] / RATE)
 
     def segment(self, fit: Fit) -> SharedSegment:
-        """Follow a fit backwards and forwards until the videos part."""
+        """Follow a fit backwards and forwards until the videos part.
+
+        In slow motion noise can bend the line, so a straight one at the same speed wins if it explains more footage.
+        """
+        bent = self._segment(fit, _BENDS)
+        if bent.keeps_pace:
+            return bent
+        straight = self._segment(replace(fit, speed=1.0), np.zeros((1, 1)))
+        return max(bent, straight, key=lambda each: each.a_end - each.a_start + each.b_end - each.b_start)
+
+    def _segment(self, fit: Fit, bends: Array) -> SharedSegment:
         a = int(self._samples[0][fit.rows[len(fit.rows) // 2]])
         b = float(self._samples[1][fit.columns[len(fit.rows) // 2]])
-        a_first, b_first, earlier = self._follow(fit, a, b, -1)
-        a_last, b_last, later = self._follow(fit, a, b, 1)
+        a_first, b_first, earlier = self._follow(fit, bends, a, b, -1)
+        a_last, b_last, later = self._follow(fit, bends, a, b, 1)
         a_start, a_end, b_start, b_end = (round(each / RATE, 2) for each in (a_first, a_last + 1, b_first, b_last + 1))
         evidence = is_evidence(self._tracks[0], np.array(sorted(earlier + later), int))
         return SharedSegment(a_start, a_end, b_start, b_end, fit.agreement, fit.overlay.transform, evidence)
@@ -204,7 +214,9 @@ class SampleSearch:
             overlay, rows, first + columns, float(speeds[speed]), agreement, alike, float(best_rows[speed, centre])
         )
 
-    def _follow(self, fit: Fit, a_origin: int, b_origin: float, direction: int) -> tuple[int, float, list[int]]:
+    def _follow(
+        self, fit: Fit, bends: Array, a_origin: int, b_origin: float, direction: int
+    ) -> tuple[int, float, list[int]]:
         """The last samples that agree, and those of `a` on the way at which both move.
 
         Each stride may bend the line a little, so errors of speed do not add up.
@@ -217,11 +229,11 @@ class SampleSearch:
         while room := (a_length - 1 - a if direction > 0 else a):
             stride = min(max(_PROBE, abs(a - a_origin)), 128)
             steps = direction * np.arange(1, min(stride, room) + 1)
-            paths = b + (speed + _BENDS / stride) * steps
+            paths = b + (speed + bends / stride) * steps
             columns = np.round(paths).astype(int).clip(0, b_length - 1)
             gains, shared_motion = self._gains(fit.overlay, a + steps, columns, direction)
             gains[np.abs(paths - columns) > 1] = -1
-            totals = (gains - 0.01 * np.abs(_BENDS)).cumsum(axis=1)
+            totals = (gains - 0.01 * np.abs(bends)).cumsum(axis=1)
             path, last = np.unravel_index(totals.argmax(), totals.shape)
             if totals[path, last] <= 0:
                 break
