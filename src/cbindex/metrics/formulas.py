@@ -8,7 +8,7 @@ import math
 
 from cbindex.arrays import Array
 from cbindex.kernels.jit import inline
-from cbindex.kernels.memory import address_of, differing_bits, read, set_bits
+from cbindex.kernels.memory import address_of, differing_bits, set_bits
 from cbindex.kernels.structs import Struct
 from cbindex.metrics import sums
 
@@ -148,8 +148,9 @@ class Weighted(Formula):
     @inline
     def distance(self, query: int, row: int, like: Array, dim: int) -> float:
         work = self.work
+        sums.write_gaps(query, row, like, dim, address_of(work))
         for j in range(dim):
-            work[0, j] = (read(query + 8 * j, work) - read(row + like.itemsize * j, like)) * self.scales[j]
+            work[0, j] *= self.scales[j]
         return self.norm.distance(address_of(work), address_of(work, 1), work, dim)
 
 
@@ -161,7 +162,6 @@ class Mahalanobis(Formula):
     @inline
     def distance(self, query: int, row: int, like: Array, dim: int) -> float:
         work = self.work
-        for j in range(dim):
-            work[0, j] = read(query + 8 * j, work) - read(row + like.itemsize * j, like)
+        sums.write_gaps(query, row, like, dim, address_of(work))
         sums.multiply_upper(address_of(work), address_of(self.panels), dim, address_of(work, 1))
         return self.norm.distance(address_of(work, 1), address_of(work, 2), work, dim)

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, get_args
 from llvmlite import ir
 
 from cbindex.kernels.elementary import log, power
+from cbindex.kernels.elementwise import along
 from cbindex.kernels.emit import F64, I64, LIKE, Emitter, Result, Value, Vector, constant, primitive
 from cbindex.kernels.jit import inline
 
@@ -31,6 +32,14 @@ def gain_for(squares: float) -> float:
     return 1.0 if squares < math.inf else 1 / _GAIN
 
 
+def _read_wide(b: Emitter, values: Value, like: Any, first: Value, lanes: int) -> Value:
+    """Some of the values at an address, as float64."""
+    size = b.context.get_abi_sizeof(like)
+    wide, stored = (Vector(F64, lanes), Vector(like, lanes)) if lanes > 1 else (F64, like)
+    widen = b.uitofp if isinstance(like, ir.IntType) else b.fpext if size == 4 else lambda value, _: value
+    return widen(b.read(stored, values, b.mul(first, I64(size))), wide)
+
+
 def _summed(
     result: type[Result], largest: bool = False, numbers: int = 0
 ) -> Callable[[Summands], Callable[..., Result]]:
@@ -41,17 +50,14 @@ def _summed(
     def define(terms: Summands) -> Callable[..., Result]:
         def emit(b: Emitter, query: Value, row: Value, like: Any, dim: Value, *given: Value) -> Value:
             combine = b.greatest if largest else b.fadd
-            size = b.context.get_abi_sizeof(like)
-            widen = b.uitofp if isinstance(like, ir.IntType) else b.fpext if size == 4 else lambda value, _: value
             totals = [Vector(F64, 16)([0.0] * 16)] * count
             start = I64(0)
             for lanes in (16, 4, 1):
                 slots = [b.variable(total if lanes == 16 else b.fold(total, combine, lanes)) for total in totals]
-                wide, stored = (Vector(F64, lanes), Vector(like, lanes)) if lanes > 1 else (F64, like)
                 stop = b.and_(dim, I64(-lanes))
                 with b.loop(stop, lanes, start) as j:
-                    q = b.read(wide, query, b.mul(j, I64(8)))
-                    x = widen(b.read(stored, row, b.mul(j, I64(size))), wide)
+                    q = _read_wide(b, query, F64, j, lanes)
+                    x = _read_wide(b, row, like, j, lanes)
                     spread = (b.splat(number, lanes) if lanes > 1 else number for number in given)
                     for slot, term in zip(slots, terms(b, q, x, *spread), strict=True):
                         b.update(slot, combine, term)
@@ -148,6 +154,17 @@ def divergences_by_logs(b: Emitter, q: Value, x: Value) -> list[Value]:
     query_log = log(b, b.fmul(q, gain))
     row_log = log(b, b.fmul(_positive_or(b, x, KL_FLOOR), gain))
     return [b.fmul(q, b.fsub(query_log, row_log))]
+
+
+@primitive(NoneType, int, int, LIKE, int, int)
+def write_gaps(b: Emitter, query: Value, row: Value, like: Any, dim: Value, out: Value) -> None:
+    """out = query - row, in float64."""
+
+    def step(first: Value, lanes: int) -> None:
+        gaps = b.fsub(_read_wide(b, query, F64, first, lanes), _read_wide(b, row, like, first, lanes))
+        b.write(gaps, out, b.mul(first, I64(8)))
+
+    along(b, dim, step)
 
 
 @primitive(NoneType, int, int, int, int)
