@@ -10,7 +10,7 @@ from cbindex.arrays import Allocator, Array
 from cbindex.kernels import simd
 from cbindex.kernels.collector import Collector
 from cbindex.kernels.jit import inline, kernel, routine
-from cbindex.kernels.memory import address_of, aligned, lowest_bit
+from cbindex.kernels.memory import address_of, aligned, lowest_bit, prefetch_bytes
 from cbindex.kernels.shortlist import NO_LIMIT, Score
 from cbindex.kernels.simd import BLOCK, PANEL, ROW_TERMS, WIDEST, quantise, score_block
 from cbindex.kernels.structs import Struct
@@ -153,6 +153,8 @@ class Codes(Struct):
             alive = 0
             share = queries.shares[level]
             scored = 0
+            # A lone query finds no block in the cache, and the next level lies too far off for the CPU to guess.
+            is_fetching = len(queries.codes) == 1 and level + 1 < queries.codes.shape[1]
             while pending:
                 i = lowest_bit(pending)
                 pending &= pending - 1
@@ -161,6 +163,8 @@ class Codes(Struct):
                 before = after if level else address_of(_ZEROS)
                 alive |= score_block(start + i * size, width, query, factor, before, after, most) << i
                 scored += 1
+                if is_fetching and alive >> i & 1:
+                    prefetch_bytes(address_of(self.blocks, level + 1, first + i), size)
             found.read(scored * size)
             if not alive:
                 break
