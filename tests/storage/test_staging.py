@@ -1,5 +1,6 @@
 """Bundles that are written beside other writers, cut into parts, and erased as their space is needed."""
 
+import ctypes
 import multiprocessing
 import os
 import signal
@@ -65,6 +66,37 @@ def test_an_array_of_any_size_comes_back_as_a_copy_and_as_a_view(folder, size):
     with folder.environment.pinned():
         assert np.array_equal(folder.environment.view(bundle, "x"), array)
         assert max(folder.environment.bundle_sizes(bundle).values()) <= PART + 16384
+
+
+@pytest.mark.parametrize("window", [PART // 4, PART, 3 * PART // 2])
+def test_an_unstitched_array_has_the_same_bytes_in_the_files_own_map(folder, window):
+    bundle = published(folder, [("x", LARGE)])
+    with folder.environment.pinned():
+        view = folder.environment.view(bundle, "x")
+        shifts = stitching.unstitch(view, window)
+        starts = range(0, view.nbytes, window)
+        read = [
+            ctypes.string_at(view.ctypes.data + start + int(shift), min(window, view.nbytes - start))
+            for start, shift in zip(starts, shifts, strict=True)
+        ]
+        assert b"".join(read) == view.tobytes() == LARGE.tobytes()
+        assert np.count_nonzero(shifts) == (view.nbytes // window if window <= PART else 0)
+        assert not stitching.unstitch(view[1:], window).any()
+        assert not stitching.unstitch(view.copy(), window).any()
+
+
+def test_a_graph_of_several_parts_answers_alike_in_place_and_from_a_copy(tmp_path, monkeypatch):
+    rows = np.random.default_rng(0).normal(size=(12_000, 16))
+    with cbindex.create(tmp_path / "s.cbi", 16, auto_index=False) as collection:
+        collection.add(rows)
+        collection.create_index("graph")
+        in_place = collection.search(rows, 3, index="graph", beam=8)
+        with collection.reading() as view:
+            assert np.count_nonzero(view.segments[0].index("graph").arrays.located.shifts) > 1
+    monkeypatch.setattr(stitching, "_MOST_PIECES", 0)
+    with cbindex.open(tmp_path / "s.cbi") as collection:
+        assert np.array_equal(collection.search(rows, 3, index="graph", beam=8).ids, in_place.ids)
+    assert (in_place.ids[:, 0] == np.arange(len(rows))).mean() > 0.9
 
 
 def test_a_view_of_many_parts_is_the_file_itself_until_maps_run_short(folder, monkeypatch):

@@ -12,6 +12,7 @@ from cbindex.paged import PagedArray, Pages
 from cbindex.storage import values
 from cbindex.storage.mdb.datafile import DataFile, keys_from, translated
 from cbindex.storage.mdb.pages import Extent, extent_of
+from cbindex.storage.mdb.stitching import want_huge_pages
 
 _STAYS_IN_PLACE = 1 << 16  # a value this large has its own pages, which no later commit moves
 
@@ -88,6 +89,8 @@ class Snapshot:
         header = values.verified(key, first)
         parts = [first]
         missing = header.size - (len(first) - header.start)
+        if missing > 0:
+            want_huge_pages(first, header.size)  # the others mostly follow it, and to look them up would read them
         while missing > 0:
             part_key = values.part_key(key, len(parts))
             if (part := self.get(part_key)) is None:

@@ -12,6 +12,8 @@ from cbindex.kernels.memory import LINE, address_of, aligned, prefetch_bytes, re
 from cbindex.kernels.quantised.edges import code_edge, pack_terms
 from cbindex.kernels.quantised.lookups import byte_product
 from cbindex.kernels.simd import BLOCK
+from cbindex.kernels.structs import Struct
+from cbindex.storage.mdb.stitching import unstitch
 from cbindex.threads import in_parallel, slices
 
 MOST_LINKS = BLOCK - 1
@@ -19,6 +21,25 @@ TAIL_WEIGHT = 0.4  # of a row's squared length on the dropped axes, in its score
 # Where they start.
 TERMS = 4 * BLOCK
 SIGNS = 8 * BLOCK
+_WINDOW_BITS = 21  # the size of a stored part
+
+
+class Records(Struct):
+    """Stored records, each read where that is quickest: see `unstitch`."""
+
+    array: Array  # uint8 (nodes, bytes)
+    shifts: Array  # int64, for each window
+
+    @classmethod
+    def of(cls, array: Array) -> "Records":
+        return cls(array, unstitch(array, 1 << _WINDOW_BITS))
+
+    @inline
+    def locate(self, node: int) -> int:
+        size = self.array.shape[1]
+        window = node * size >> _WINDOW_BITS
+        is_within = (node + 1) * size - 1 >> _WINDOW_BITS == window
+        return int(address_of(self.array, node) + self.shifts[np.uint64(window)] * is_within)
 
 
 @inline

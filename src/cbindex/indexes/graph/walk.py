@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from cbindex.arrays import Array
-from cbindex.indexes.graph.records import MOST_LINKS, SIGNS, TAIL_WEIGHT, TERMS, head_start, node_score
+from cbindex.indexes.graph.records import MOST_LINKS, SIGNS, TAIL_WEIGHT, TERMS, Records, head_start, node_score
 from cbindex.indexes.graph.stop_rule import STRETCH, StopRule
 from cbindex.indexes.scoring import QuickProjector, ScoreMap, rerank
 from cbindex.kernels.collector import Collector
@@ -18,6 +18,7 @@ from cbindex.kernels.quantised.lookups import ENTRIES, add_entries
 from cbindex.kernels.shortlist import NO_LIMIT, Shortlist, whole_blocks
 from cbindex.kernels.simd import BLOCK, least_slot
 from cbindex.kernels.structs import Struct
+from cbindex.lazy import cached_property
 
 _BEAM_PER_LIST = 64
 _ENTRIES_PER_LIST = 2
@@ -33,9 +34,14 @@ class Network(Struct):
     nodes: Array  # int32 (rows,)
     entrances: Lists  # nodes to start from
 
+    @cached_property
+    def located(self) -> Records:
+        return Records.of(self.records)
+
 
 class Beam(Struct):
     network: Network
+    records: Records
     projector: QuickProjector
     score_map: ScoreMap
     shortlist: Shortlist
@@ -57,6 +63,7 @@ class Beam(Struct):
         centres = network.entrances.centres
         return cls(
             network,
+            network.located,
             projector,
             score_map,
             Shortlist.empty(1, width),
@@ -103,7 +110,7 @@ class Beam(Struct):
         """As `mark`, and start fetching it."""
         if self.is_seen(node):
             return count
-        prefetch_bytes(address_of(self.network.records, node), self.network.records.shape[1])
+        prefetch_bytes(self.records.locate(node), self.network.records.shape[1])
         return self.mark(node, count)
 
     @inline
@@ -188,7 +195,7 @@ def _expand(beam: Beam, found: Collector, q: int, node: int, query: int, step: n
     frontier = beam.frontier
     scores = address_of(beam.scores)
     sums = address_of(beam.sums)
-    record = address_of(beam.network.records, node)
+    record = beam.records.locate(node)
     axes = beam.network.axes
     score = node_score(record + head_start(axes), query, axes, beam.scores)
     _shortlist(beam, found, q, read(record + 4 * MOST_LINKS, beam.trail), score)

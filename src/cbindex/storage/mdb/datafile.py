@@ -18,7 +18,7 @@ from cbindex.arrays import Array
 from cbindex.errors import DamagedStoreError, StoreError
 from cbindex.exiting import unless_exiting
 from cbindex.storage.mdb import pages, readers
-from cbindex.storage.mdb.stitching import release, stitched
+from cbindex.storage.mdb.stitching import replacing, stitched
 
 DATA_FILE = "data.mdb"
 
@@ -148,11 +148,7 @@ class DataFile:
         pieces = [whole[start:] for whole in wholes]
         offsets = [pages.first_page_of(whole) * self.page_size + pages.PAGE_HEADER + start for whole in wholes]
         region = stitched(self._file.fileno(), list(zip(offsets, map(len, pieces), strict=True)), populate=True)
-        if region is None:
-            return np.concatenate(pieces)
-        for piece in pieces:
-            release(piece)
-        return np.frombuffer(region, np.uint8)
+        return np.concatenate(pieces) if region is None else replacing(region, pieces)
 
     def unread(self, extents: Sequence[tuple[int, int]]) -> mmap.mmap | None:
         """As `joined`, but nothing is read yet. None if that cannot be done in place."""
