@@ -2,3 +2,9 @@
 
 docs/figures.md has their results, and the `peers` extra installs the libraries that they race against.
 """
+
+import os
+
+from cbindex.evaluation.comparison.running.blas import blas_variables
+
+os.environ.update(blas_variables())

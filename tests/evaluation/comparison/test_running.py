@@ -1,3 +1,4 @@
+import importlib
 import os
 import signal
 import time
@@ -6,10 +7,12 @@ from itertools import groupby
 
 import numpy as np
 import pytest
+import threadpoolctl
 from contenders import METADATA, PROBLEM, QUERIES, QUICK, ROWS, Partial, events
 
 from cbindex.evaluation.compare import Contender, Problem, Results, Timing, Workload, compare, peers_named
 from cbindex.evaluation.comparison.running import passes, schedule
+from cbindex.kernels import isa
 
 pytestmark = pytest.mark.usefixtures("no_plots")
 
@@ -168,6 +171,24 @@ def test_failures_are_shown_and_spoil_nothing(tmp_path, monkeypatch):
     assert results.select(contender="partial").distinct("status") == results.select(k=5).distinct("status") == ["ok"]
     monkeypatch.setattr(schedule, "_GRACE", 0)
     assert "raise the budget" in compare(PROBLEM, tmp_path, [Endless()], budget=0.3).points[0].reason
+
+
+@pytest.mark.skipif(isa.AVAILABLE[0] not in ("avx512", "avx2"), reason="only x86 has core types to choose from")
+@pytest.mark.parametrize("chosen", [None, "Nehalem"])
+def test_a_contender_apart_gets_the_blas_kernels_of_the_cpu_or_those_chosen(tmp_path, monkeypatch, chosen):
+    pytest.importorskip("faiss")
+
+    class Telling(Contender):
+        def build(self, problem, folder, threads):
+            importlib.import_module("faiss")
+            pools = threadpoolctl.threadpool_info()
+            raise RuntimeError(*{pool["architecture"] for pool in pools if pool["internal_api"] == "openblas"})
+
+    monkeypatch.delenv("OPENBLAS_CORETYPE", raising=False)
+    if chosen:
+        monkeypatch.setenv("OPENBLAS_CORETYPE", chosen)
+    expected = chosen or ("SkylakeX" if isa.AVAILABLE[0] == "avx512" else "Haswell")
+    assert compare(PROBLEM, tmp_path, [Telling()]).points[0].reason == f"RuntimeError: {expected}"
 
 
 def test_other_rows_are_measured_afresh(tmp_path):

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import cloudpickle  # unlike pickle, it can send a class that a script or a notebook defines
 
 from cbindex.evaluation.comparison.contender import Contender
+from cbindex.evaluation.comparison.running.blas import blas_variables
 from cbindex.evaluation.comparison.running.clock import CompileClock
 from cbindex.evaluation.comparison.running.passes import Timing
 from cbindex.evaluation.comparison.running.trial import Questions, Trial
@@ -92,7 +93,7 @@ class HostApart:
                 stdout=subprocess.DEVNULL,
                 stderr=self._errors,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+                env=os.environ | blas_variables() | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
             )
         self._connection.send_bytes(arguments)
 
