@@ -179,6 +179,7 @@ def test_adding_and_deleting_in_a_loop_stays_bounded(tmp_path):
             collection.delete(collection.add(clustered(2000))[10:])
             sizes.append((tmp_path / "s.cbi" / "data.mdb").stat().st_size)
         assert sizes[-1] < 10 * 2000 * DIM * 4
+        collection.wait()
         assert collection.info()["segments"] < 5
 
 
