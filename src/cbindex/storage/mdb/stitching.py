@@ -21,7 +21,7 @@ _MOST_PIECES = (int(_LIMIT_FILE.read_text()) if _LIMIT_FILE.exists() else 1 << 1
 _libc = ctypes.CDLL(None)
 _libc.mmap.restype = ctypes.c_void_p
 _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_int64]
-_libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+_libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]  # a refusal costs only speed
 _piece_counts: dict[int, int] = {}  # of the live arrays, by address
 
 
@@ -52,7 +52,7 @@ def replacing(region: Region, pieces: Sequence[Array]) -> Array:
     """The region's bytes. These views of the same pages are unmapped, or they would count as resident twice."""
     region.origins = [(piece.ctypes.data, len(piece)) for piece in pieces]
     for address, size in region.origins:
-        _advise(address, size, mmap.MADV_DONTNEED)
+        _libc.madvise(address, size, mmap.MADV_DONTNEED)
     return np.ndarray(len(region), np.uint8, region)
 
 
@@ -71,7 +71,7 @@ def unstitch(array: Array, window: int) -> Array:
     region.madvise(mmap.MADV_DONTNEED)
     start = 0
     for address, size in region.origins:
-        _advise(address, size, _POPULATE)
+        _libc.madvise(address, size, _POPULATE)
         shifts[-(-start // window) : (start + size) // window] = address - array.ctypes.data - start
         start += size
     return shifts
@@ -79,9 +79,5 @@ def unstitch(array: Array, window: int) -> Array:
 
 def want_huge_pages(start: memoryview, size: int) -> None:
     """For what is not in memory yet of `size` bytes of the file's map, from this view on."""
-    _advise(np.frombuffer(start, np.uint8).ctypes.data // mmap.PAGESIZE * mmap.PAGESIZE, size, _HUGE_PAGES)
-
-
-def _advise(address: int, size: int, advice: int) -> None:
-    """A system may refuse, which costs only speed."""
-    _libc.madvise(address, size, advice)
+    address = np.frombuffer(start, np.uint8).ctypes.data
+    _libc.madvise(address - address % mmap.PAGESIZE, size, _HUGE_PAGES)
